@@ -1,0 +1,219 @@
+//! What an operator asks of claims: did this request run, and what is stuck?
+
+use std::time::{Duration, SystemTime};
+
+use sea_orm::{ConnectionTrait, DatabaseConnection, DbErr, QueryResult, Value};
+use uuid::Uuid;
+
+use crate::{
+    Error, ErrorKind, Identity, Schema,
+    kit::{self, Sql, Work},
+};
+
+const COLUMNS: &str = "claim_id, operation, partition_name, created_at, completed_at, expires_at, \
+    lease_until, fence, peer_reference, codec, {now} AS checked_at";
+
+/// Reads and mends the claims of every operation.
+#[derive(Clone, Debug, Default)]
+pub struct Claims {
+    schema: Schema,
+}
+
+/// A claim, without its payloads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Claim {
+    /// The claim id.
+    pub id: Uuid,
+    /// The operation's name.
+    pub operation: String,
+    /// The partition's name.
+    pub partition: String,
+    /// How far it has come.
+    pub state: State,
+    /// When the key was first seen.
+    pub created_at: SystemTime,
+    /// When the result was stored.
+    pub completed_at: Option<SystemTime>,
+    /// From when it may be pruned.
+    pub expires_at: Option<SystemTime>,
+    /// How many holders an external claim has had.
+    pub attempts: Option<u64>,
+    /// The peer's name for the effect, if it ever reported it pending.
+    pub reference: Option<String>,
+    /// The tag of the codec that stored the result.
+    pub codec: Option<String>,
+}
+
+/// How far a claim has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// Its result is stored.
+    Completed,
+    /// It is external, and a call to the peer may be on its way.
+    Leased,
+    /// It is external and waits for a retry, a sweep, a webhook or an operator.
+    Unsettled,
+    /// A host on MySQL committed it after the call had failed or was cancelled.
+    Abandoned,
+}
+
+impl State {
+    /// The state's name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Leased => "leased",
+            Self::Unsettled => "unsettled",
+            Self::Abandoned => "abandoned",
+        }
+    }
+}
+
+/// The size of the core's tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// All claims.
+    pub claims: u64,
+    /// Claims with no stored result.
+    pub unfinished_claims: u64,
+    /// All nonces.
+    pub nonces: u64,
+    /// Nonces that a host on MySQL committed after the call had failed or was cancelled.
+    pub abandoned_nonces: u64,
+}
+
+impl Claims {
+    /// The claims in the default schema.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Uses the tables in this schema.
+    #[must_use]
+    pub fn schema(self, schema: Schema) -> Self {
+        Self { schema }
+    }
+
+    /// The claim with this id.
+    pub async fn find(&self, db: &impl ConnectionTrait, id: Uuid) -> Result<Option<Claim>, Error> {
+        Ok(self.select(db, "claim_id = ?", id).await?.pop())
+    }
+
+    /// The claim that a request made.
+    pub async fn find_by_key(
+        &self,
+        db: &impl ConnectionTrait,
+        operation: &str,
+        identity: &Identity,
+    ) -> Result<Option<Claim>, Error> {
+        Ok(self.select(db, "id = ?", &identity.claim_hash(operation)[..]).await?.pop())
+    }
+
+    /// The oldest claims that have no stored result. This reads the whole table.
+    pub async fn unfinished(
+        &self,
+        db: &impl ConnectionTrait,
+        limit: u32,
+    ) -> Result<Vec<Claim>, Error> {
+        self.select(db, "completed_at IS NULL ORDER BY created_at LIMIT ?", i64::from(limit)).await
+    }
+
+    /// A claim's stored response or, while it is unfinished, the request that it keeps.
+    pub async fn payload(
+        &self,
+        db: &impl ConnectionTrait,
+        id: Uuid,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let text = "SELECT response, context FROM {onetime_claims} WHERE claim_id = ?";
+        let Some(row) = Sql::new(&self.schema, text).bind(id).row(db).await? else {
+            return Ok(None);
+        };
+        Ok(row.try_get_by_index::<Option<_>>(0)?.or(row.try_get_by_index(1)?))
+    }
+
+    /// The claim, if [`release`](Self::release) would accept it.
+    pub async fn releasable(&self, db: &impl ConnectionTrait, id: Uuid) -> Result<Claim, Error> {
+        let claim = self.find(db, id).await?;
+        let claim =
+            claim.ok_or_else(|| Error::new(ErrorKind::NotFound, "there is no such claim"))?;
+        let why = match claim.state {
+            State::Unsettled | State::Abandoned => return Ok(claim),
+            State::Completed => "the claim is completed, so its effect has happened",
+            State::Leased => "the claim is leased, so a call may be on its way",
+        };
+        Err(Error::new(ErrorKind::WrongState, why))
+    }
+
+    /// Deletes an unfinished claim that nobody holds. **A retry then runs again under a new
+    /// id**, so first make sure with the peer that the effect did not happen.
+    pub async fn release(&self, pool: &DatabaseConnection, id: Uuid) -> Result<Claim, Error> {
+        let claim = self.releasable(pool, id).await?;
+        let text = "DELETE FROM {onetime_claims} WHERE claim_id = ? AND completed_at IS NULL \
+            AND COALESCE(lease_until, 0) <= {now} AND COALESCE(fence, 0) = ?";
+        let fence = claim.attempts.unwrap_or(0).cast_signed();
+        let work = Work::begin_housekeeping(pool).await?;
+        let deleted = Sql::new(&self.schema, text).bind(id).bind(fence).execute(work.tx()).await;
+        match work.finish(deleted).await? {
+            0 => Err(Error::new(ErrorKind::WrongState, "the claim has just been taken up again")),
+            _ => Ok(claim),
+        }
+    }
+
+    /// Counts the rows. This reads the whole tables.
+    pub async fn stats(&self, db: &impl ConnectionTrait) -> Result<Stats, Error> {
+        let text = "SELECT * FROM \
+            (SELECT COUNT(*) AS claims, COUNT(completed_at) AS completed FROM {onetime_claims}) AS c \
+            CROSS JOIN (SELECT COUNT(*) AS nonces, COUNT(guard) AS guarded FROM {onetime_nonces}) AS n";
+        let row = Sql::new(&self.schema, text).row(db).await?.ok_or(ErrorKind::Database)?;
+        let count = |name| row.try_get::<i64>("", name).map(i64::unsigned_abs);
+        Ok(Stats {
+            claims: count("claims")?,
+            unfinished_claims: count("claims")? - count("completed")?,
+            nonces: count("nonces")?,
+            abandoned_nonces: count("guarded")?,
+        })
+    }
+
+    async fn select(
+        &self,
+        db: &impl ConnectionTrait,
+        condition: &str,
+        value: impl Into<Value>,
+    ) -> Result<Vec<Claim>, Error> {
+        let text = format!("SELECT {COLUMNS} FROM {{onetime_claims}} WHERE {condition}");
+        let rows = Sql::new(&self.schema, text).bind(value).rows(db).await?;
+        Ok(rows.iter().map(Claim::read).collect::<Result<_, _>>()?)
+    }
+}
+
+impl Claim {
+    /// How long ago the key was first seen, by this machine's clock.
+    pub fn age(&self) -> Duration {
+        self.created_at.elapsed().unwrap_or_default()
+    }
+
+    fn read(row: &QueryResult) -> Result<Self, DbErr> {
+        let number = |name| row.try_get::<Option<i64>>("", name);
+        let state = match (number("completed_at")?, number("lease_until")?) {
+            (Some(_), _) => State::Completed,
+            (None, None) => State::Abandoned,
+            (None, until) if until > number("checked_at")? => State::Leased,
+            (None, Some(_)) => State::Unsettled,
+        };
+        Ok(Self {
+            id: row.try_get("", "claim_id")?,
+            operation: row.try_get("", "operation")?,
+            partition: row.try_get("", "partition_name")?,
+            state,
+            created_at: kit::from_stored_time(row.try_get("", "created_at")?),
+            completed_at: number("completed_at")?.map(kit::from_stored_time),
+            expires_at: number("expires_at")?.map(kit::from_stored_time),
+            attempts: number("fence")?.map(i64::unsigned_abs),
+            reference: row.try_get("", "peer_reference")?,
+            codec: row.try_get("", "codec")?,
+        })
+    }
+}

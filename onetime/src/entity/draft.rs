@@ -1,0 +1,90 @@
+use std::{marker::PhantomData, sync::Arc};
+
+use sea_orm::EntityTrait;
+
+use super::{Part, Protect, ProtectNonce, columns::Owner, sealed::Derived};
+use crate::{Nonce, Partition, Verifier};
+
+/// What a [`Draft`] still needs.
+pub mod stage {
+    /// Call `partition` or `global` next.
+    #[derive(Debug)]
+    pub enum NeedsPartition {}
+
+    /// Call `scope` next.
+    #[derive(Debug)]
+    pub enum NeedsScope {}
+
+    /// Call `fingerprint` next.
+    #[derive(Debug)]
+    pub enum NeedsFingerprint {}
+}
+
+use stage::{NeedsFingerprint, NeedsPartition, NeedsScope};
+
+/// A declaration that cannot be used yet. Each step offers only the next.
+#[must_use]
+pub struct Draft<E: EntityTrait, Stage, Strategy = &'static str> {
+    strategy: Strategy,
+    owner: Owner<E>,
+    stage: PhantomData<Stage>,
+}
+
+impl<E: EntityTrait> Protect<E> {
+    /// Starts a protection by idempotency key. The name must never change.
+    pub fn idempotent(operation: &'static str) -> Draft<E, NeedsPartition> {
+        Draft::start(operation)
+    }
+
+    /// Starts a protection by nonce: each call brings a proof, which `verifier` checks.
+    pub fn nonce<V: Verifier>(nonce: Nonce, verifier: V) -> Draft<E, NeedsPartition, (Nonce, V)> {
+        Draft::start((nonce, verifier))
+    }
+}
+
+impl<E: EntityTrait, Strategy> Draft<E, NeedsPartition, Strategy> {
+    fn start(strategy: Strategy) -> Self {
+        let partition = Part::constant(Partition::GLOBAL.as_str());
+        Self { strategy, owner: Owner { partition, scope: Vec::new() }, stage: PhantomData }
+    }
+
+    /// The column or [constant](Part::constant) that names the tenant.
+    pub fn partition(mut self, part: impl Into<Part<E::Column>>) -> Draft<E, NeedsScope, Strategy> {
+        self.owner.partition = part.into();
+        self.global()
+    }
+
+    /// Uses the global partition, for an application without tenants.
+    pub fn global(self) -> Draft<E, NeedsScope, Strategy> {
+        Draft { strategy: self.strategy, owner: self.owner, stage: PhantomData }
+    }
+}
+
+impl<E: EntityTrait> Draft<E, NeedsScope> {
+    /// The columns and [constants](Part::constant) that name the principal.
+    pub fn scope(
+        self,
+        parts: impl IntoIterator<Item = impl Into<Part<E::Column>>>,
+    ) -> Draft<E, NeedsFingerprint> {
+        Draft { strategy: self.strategy, owner: self.owner.scoped(parts), stage: PhantomData }
+    }
+}
+
+impl<E: EntityTrait, V> Draft<E, NeedsScope, (Nonce, V)> {
+    /// The columns and [constants](Part::constant) that name the principal.
+    pub fn scope(
+        self,
+        parts: impl IntoIterator<Item = impl Into<Part<E::Column>>>,
+    ) -> ProtectNonce<E, V> {
+        let (nonce, verifier) = self.strategy;
+        ProtectNonce { nonce, verifier: Arc::new(verifier), owner: self.owner.scoped(parts) }
+    }
+}
+
+impl<E: Derived> Draft<E, NeedsFingerprint> {
+    /// The columns that a retry must repeat. Their order does not count. The table, the verb
+    /// and, for an update or a delete, the primary key are always bound too.
+    pub fn fingerprint(self, columns: impl IntoIterator<Item = E::Column>) -> Protect<E> {
+        Protect::declared(self.strategy, self.owner, columns.into_iter().collect())
+    }
+}

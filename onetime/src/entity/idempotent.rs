@@ -1,0 +1,212 @@
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
+
+use sea_orm::{ActiveModelTrait, EntityTrait, Iterable, PrimaryKeyToColumn};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    columns::{self, Owner},
+    model_codec::ModelCodec,
+    sealed::{Apply, Derived, Save},
+};
+use crate::{
+    BoxError, Codec, Db, Error, Fingerprint, Identity, Json, Operation, Outcome, Schema, Verdict,
+};
+
+/// A protection by idempotency key for entity `E`, whose calls respond with `R`.
+///
+/// Start one with [`Protect::idempotent`], and keep it in your state or a `LazyLock`.
+#[must_use]
+pub struct Protect<E: EntityTrait, R = <E as EntityTrait>::Model, Key = KeyPassed> {
+    rules: Rules<E>,
+    operation: Operation<R, Shared<R>>,
+    respond: Arc<dyn Fn(E::Model) -> R + Send + Sync>,
+    key: PhantomData<Key>,
+}
+
+/// Marks a [`Protect`] whose key is passed with each call.
+#[derive(Debug)]
+pub enum KeyPassed {}
+
+/// Marks a [`Protect`] whose key is a column.
+#[derive(Debug)]
+pub enum KeyColumn {}
+
+#[derive(Clone)]
+struct Rules<E: EntityTrait> {
+    owner: Owner<E>,
+    key: Option<E::Column>,
+    fingerprint: Vec<E::Column>,
+    classifier: fn(&E::Model) -> Verdict,
+}
+
+impl<E: Derived> Protect<E> {
+    pub(super) fn declared(name: &'static str, owner: Owner<E>, columns: Vec<E::Column>) -> Self {
+        Self {
+            rules: Rules { owner, key: None, fingerprint: columns, classifier: |_| Verdict::Store },
+            operation: Operation::with_codec(name, Shared(Arc::new(ModelCodec(E::default())))),
+            respond: Arc::new(|model| model),
+            key: PhantomData,
+        }
+    }
+}
+
+impl<E: EntityTrait, R, Key> Protect<E, R, Key> {
+    /// Takes the key from a column, so that calls pass `()` in its place.
+    pub fn key_column(self, column: E::Column) -> Protect<E, R, KeyColumn> {
+        let rules = Rules { key: Some(column), ..self.rules };
+        Protect { rules, operation: self.operation, respond: self.respond, key: PhantomData }
+    }
+
+    /// Responds with a projection of the model, as JSON. Nothing else is stored.
+    pub fn respond_with<P: Serialize + DeserializeOwned>(
+        self,
+        project: impl Fn(E::Model) -> P + Send + Sync + 'static,
+    ) -> Protect<E, P, Key> {
+        let operation = self.operation.recast(Shared(Arc::new(Json)));
+        Protect { rules: self.rules, operation, respond: Arc::new(project), key: PhantomData }
+    }
+
+    /// Stores the response through another codec.
+    pub fn codec(self, codec: impl Codec<R> + 'static) -> Self {
+        Self { operation: self.operation.recast(Shared(Arc::new(codec))), ..self }
+    }
+
+    /// Decides which saved models are final. By default all are.
+    pub fn classify(self, classifier: fn(&E::Model) -> Verdict) -> Self {
+        Self { rules: Rules { classifier, ..self.rules }, ..self }
+    }
+
+    /// See [`Operation::retention`].
+    pub fn retention(self, retention: Duration) -> Self {
+        Self { operation: self.operation.retention(retention), ..self }
+    }
+
+    /// See [`Operation::wait`].
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { operation: self.operation.wait(wait), ..self }
+    }
+
+    /// Uses onetime's tables in this schema.
+    pub fn schema(self, schema: Schema) -> Self {
+        Self { operation: self.operation.schema(schema), ..self }
+    }
+}
+
+impl<E: EntityTrait> Rules<E> {
+    fn request<Key>(
+        &self,
+        verb: &str,
+        row: &E::ActiveModel,
+        input: &impl Input<Key>,
+    ) -> Result<(Identity, Fingerprint), Error> {
+        let (passed_key, extra) = input.split();
+        let key = match self.key {
+            Some(column) => columns::text(row, column)?,
+            None => passed_key.to_owned(),
+        };
+        let identity = self.owner.of(row)?.key(key)?;
+        let target =
+            E::PrimaryKey::iter().filter(|_| verb != "insert").map(|key| key.into_column());
+        let bound =
+            columns::fingerprint(verb, row, self.fingerprint.iter().copied().chain(target))?;
+        Ok((identity, extra.map_or(bound, |extra| Fingerprint::combine([bound, extra]))))
+    }
+}
+
+impl<E: Derived, R: Send, Key: Sync, I: Input<Key>> Apply<E, I> for Protect<E, R, Key> {
+    type Saved = Outcome<R>;
+    type Deleted = Outcome<u64>;
+
+    async fn save(
+        &self,
+        save: Save,
+        row: E::ActiveModel,
+        db: &impl Db,
+        input: I,
+    ) -> Result<Outcome<R>, Error> {
+        let verb = match save {
+            Save::Insert => "insert",
+            Save::Update => "update",
+        };
+        let (identity, fingerprint) = self.rules.request(verb, &row, &input)?;
+        let saved = self.operation.run(db, &identity, fingerprint, async move |tx| {
+            let model = save.apply::<E>(row, tx).await?;
+            (self.rules.classifier)(&model).allow()?;
+            Ok((self.respond)(model))
+        });
+        saved.await
+    }
+
+    async fn delete(
+        &self,
+        row: E::ActiveModel,
+        db: &impl Db,
+        input: I,
+    ) -> Result<Outcome<u64>, Error> {
+        let (identity, fingerprint) = self.rules.request("delete", &row, &input)?;
+        let operation = self.operation.recast(Json);
+        let deleted = operation.run(db, &identity, fingerprint, async move |tx| {
+            Ok(row.delete(tx).await?.rows_affected)
+        });
+        deleted.await
+    }
+}
+
+/// What a call brings: its key, unless that is a column, and a fingerprint of extra arguments.
+pub trait Input<Key>: Send {
+    fn split(&self) -> (&str, Option<Fingerprint>);
+}
+
+impl<K: AsRef<str> + Sync + ?Sized> Input<KeyPassed> for &K {
+    fn split(&self) -> (&str, Option<Fingerprint>) {
+        (self.as_ref(), None)
+    }
+}
+
+impl<K: AsRef<str> + Send> Input<KeyPassed> for (K, Fingerprint) {
+    fn split(&self) -> (&str, Option<Fingerprint>) {
+        (self.0.as_ref(), Some(self.1))
+    }
+}
+
+impl Input<KeyColumn> for () {
+    fn split(&self) -> (&str, Option<Fingerprint>) {
+        ("", None)
+    }
+}
+
+impl Input<KeyColumn> for Fingerprint {
+    fn split(&self) -> (&str, Option<Fingerprint>) {
+        ("", Some(*self))
+    }
+}
+
+/// Keeps the codec's type out of `Protect`'s, which users have to spell.
+struct Shared<R>(Arc<dyn Codec<R>>);
+
+impl<R> Codec<R> for Shared<R> {
+    fn tag(&self) -> &str {
+        self.0.tag()
+    }
+
+    fn encode(&self, value: &R) -> Result<Vec<u8>, BoxError> {
+        self.0.encode(value)
+    }
+
+    fn decode(&self, tag: &str, bytes: &[u8]) -> Result<R, BoxError> {
+        self.0.decode(tag, bytes)
+    }
+}
+
+impl<E: EntityTrait, R, Key> Clone for Protect<E, R, Key> {
+    fn clone(&self) -> Self {
+        let operation = self.operation.recast(Shared(Arc::clone(&self.operation.codec.0)));
+        Self { rules: self.rules.clone(), operation, respond: self.respond.clone(), key: self.key }
+    }
+}
+
+impl<E: EntityTrait, R, Key> fmt::Debug for Protect<E, R, Key> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Protect").field(&self.operation).finish()
+    }
+}

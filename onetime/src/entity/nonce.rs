@@ -1,0 +1,64 @@
+use std::{fmt, sync::Arc};
+
+use sea_orm::{ActiveModelTrait, EntityTrait};
+
+use super::{
+    columns::Owner,
+    sealed::{Apply, Derived, Save},
+};
+use crate::{Db, Error, Nonce, Verifier};
+
+/// A protection by nonce for entity `E`, started with [`Protect::nonce`](super::Protect::nonce).
+/// It stores no response: a second use of a proof is `nonce_already_used`.
+#[must_use]
+pub struct ProtectNonce<E: EntityTrait, V> {
+    pub(super) nonce: Nonce,
+    pub(super) verifier: Arc<V>,
+    pub(super) owner: Owner<E>,
+}
+
+impl<E: Derived, V: Verifier> Apply<E, &V::Proof> for ProtectNonce<E, V> {
+    type Saved = E::Model;
+    type Deleted = u64;
+
+    async fn save(
+        &self,
+        save: Save,
+        row: E::ActiveModel,
+        db: &impl Db,
+        proof: &V::Proof,
+    ) -> Result<E::Model, Error> {
+        let scope = self.owner.of(&row)?;
+        let facts = self.verifier.verify(proof).await?;
+        self.nonce.run(db, &scope, &facts, async move |tx| save.apply::<E>(row, tx).await).await
+    }
+
+    async fn delete(
+        &self,
+        row: E::ActiveModel,
+        db: &impl Db,
+        proof: &V::Proof,
+    ) -> Result<u64, Error> {
+        let scope = self.owner.of(&row)?;
+        let facts = self.verifier.verify(proof).await?;
+        self.nonce
+            .run(db, &scope, &facts, async move |tx| Ok(row.delete(tx).await?.rows_affected))
+            .await
+    }
+}
+
+impl<E: EntityTrait, V> Clone for ProtectNonce<E, V> {
+    fn clone(&self) -> Self {
+        Self {
+            nonce: self.nonce.clone(),
+            verifier: self.verifier.clone(),
+            owner: self.owner.clone(),
+        }
+    }
+}
+
+impl<E: EntityTrait, V> fmt::Debug for ProtectNonce<E, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ProtectNonce").field(&self.nonce).finish()
+    }
+}

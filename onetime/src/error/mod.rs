@@ -1,0 +1,114 @@
+mod database;
+mod kind;
+mod problem;
+
+use std::{borrow::Cow, fmt};
+
+use http::StatusCode;
+use sea_orm::DbErr;
+
+pub(crate) use database::{POISONED, mysql_number};
+pub use kind::ErrorKind;
+
+/// Any error, as the source of an [`Error`] or the failure of a peer.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The error of the core and of every kit.
+///
+/// `Display` and `Debug` are for operators and hold no key, token, secret or payload. A
+/// database's or a parser's own message may, so it is only available as the
+/// [`source`](std::error::Error::source).
+///
+/// ```
+/// use onetime::{Error, ErrorKind};
+///
+/// let error = Error::from(ErrorKind::InProgress);
+/// assert_eq!(error.code(), "request_in_progress");
+/// assert!(error.is_retryable());
+/// assert_eq!(error.problem().headers()["retry-after"], "1");
+/// ```
+#[non_exhaustive]
+pub struct Error {
+    kind: ErrorKind,
+    detail: Cow<'static, str>,
+    source: Option<BoxError>,
+}
+
+impl Error {
+    /// An error with a detail for the operator. Clients see the detail of a 4xx too, except
+    /// that of a failed verification.
+    pub fn new(kind: ErrorKind, detail: impl Into<Cow<'static, str>>) -> Self {
+        Self { kind, detail: detail.into(), source: None }
+    }
+
+    /// Wraps a failure of your own code. Clients see a plain 500.
+    pub fn other(source: impl Into<BoxError>) -> Self {
+        Self::from(ErrorKind::Other).with_source(source)
+    }
+
+    /// Attaches the cause.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.source = Some(source.into());
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The stable name of the kind, such as `request_in_progress`.
+    pub fn code(&self) -> &'static str {
+        self.kind.code()
+    }
+
+    /// The HTTP status that answers this error.
+    pub fn status(&self) -> StatusCode {
+        self.kind.status()
+    }
+
+    /// Whether the same request may succeed later. Retrying with the same key is always safe.
+    pub fn is_retryable(&self) -> bool {
+        self.kind.is_retryable()
+    }
+
+    /// A message that is safe to show to whoever sent the request.
+    pub fn public_message(&self) -> &str {
+        if self.status().is_client_error() && self.kind != ErrorKind::VerificationFailed {
+            &self.detail
+        } else {
+            self.kind.summary()
+        }
+    }
+
+    /// SeaORM's error, if that was the cause.
+    pub fn db_err(&self) -> Option<&DbErr> {
+        self.source.as_deref()?.downcast_ref()
+    }
+}
+
+impl From<ErrorKind> for Error {
+    fn from(kind: ErrorKind) -> Self {
+        Self::new(kind, kind.summary())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code(), self.detail)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Error");
+        fields.field("kind", &self.kind).field("detail", &self.detail).finish_non_exhaustive()
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,37 @@
+use http::{HeaderValue, Response, header};
+
+use super::Error;
+
+impl Error {
+    /// This error as an RFC 9457 `application/problem+json` response with a `code` member.
+    /// A retryable error also gets `Retry-After`.
+    pub fn problem(&self) -> Response<String> {
+        let status = self.status();
+        let body = serde_json::json!({
+            "code": self.code(),
+            "detail": self.public_message(),
+            "status": status.as_u16(),
+            "title": status.canonical_reason(),
+            "type": "about:blank",
+        });
+        let mut response = Response::new(body.to_string());
+        *response.status_mut() = status;
+        let headers = response.headers_mut();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        if self.is_retryable() {
+            headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+#[cfg(feature = "axum")]
+impl axum::response::IntoResponse for Error {
+    fn into_response(self) -> axum::response::Response {
+        // The response hides the detail, so this is the operator's only sight of it.
+        if self.status().is_server_error() {
+            tracing::error!(error = %self, "request failed");
+        }
+        self.problem().map(Into::into)
+    }
+}

@@ -1,0 +1,174 @@
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use crate::{Error, ErrorKind, kit::framed_hash};
+
+const MAX_NAME_BYTES: usize = 255;
+const MAX_SCOPE_BYTES: usize = 4096;
+const MAX_KEY_BYTES: usize = 4096;
+
+/// The tenant or authority that a record belongs to: 1-255 bytes, stored in clear.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Partition(Cow<'static, str>);
+
+impl Partition {
+    /// The partition named `global`, for applications without tenants.
+    pub const GLOBAL: Self = Self(Cow::Borrowed("global"));
+
+    /// A partition by name.
+    pub fn new(name: impl Into<String>) -> Result<Self, Error> {
+        let name = name.into();
+        check_text(ErrorKind::InvalidRequest, "a partition", &name, MAX_NAME_BYTES)?;
+        Ok(Self(name.into()))
+    }
+
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Whose keys these are: a principal within a partition. Stored only as a hash.
+///
+/// Take it from your authentication, never from the request's body: a replay skips the code
+/// that would have checked.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Scope {
+    partition: Partition,
+    parts: Arc<[String]>,
+}
+
+impl Scope {
+    /// The scope of one principal, named in 1-4096 bytes.
+    pub fn new(partition: Partition, principal: impl Into<String>) -> Result<Self, Error> {
+        Self::from_parts(partition, [principal])
+    }
+
+    /// A scope of several non-empty parts, 4096 bytes in all. `["a", "bc"]` is not `["ab", "c"]`.
+    pub fn from_parts(
+        partition: Partition,
+        parts: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self, Error> {
+        let parts: Arc<[String]> = parts.into_iter().map(Into::into).collect();
+        for part in parts.iter() {
+            check_text(ErrorKind::InvalidRequest, "a scope", part, MAX_SCOPE_BYTES)?;
+        }
+        let length = parts.iter().map(String::len).sum();
+        check_length(ErrorKind::InvalidRequest, "a scope", length, MAX_SCOPE_BYTES)?;
+        Ok(Self { partition, parts })
+    }
+
+    /// The identity of the request that carries `key` (1-4096 bytes) in this scope.
+    pub fn key(&self, key: impl Into<String>) -> Result<Identity, Error> {
+        let key = key.into();
+        check_key(&key)?;
+        Ok(Identity { scope: self.clone(), key })
+    }
+
+    /// The partition that the scope lies in.
+    pub fn partition(&self) -> &Partition {
+        &self.partition
+    }
+
+    pub(crate) fn nonce_hash(&self, operation: &str, key: &str) -> [u8; 32] {
+        self.hash("onetime.nonce.v1", operation, key)
+    }
+
+    fn hash(&self, domain: &str, operation: &str, key: &str) -> [u8; 32] {
+        let head = [domain, operation, self.partition.as_str()];
+        framed_hash(head.into_iter().chain(self.parts.iter().map(String::as_str)).chain([key]))
+    }
+}
+
+/// One request: a key within a [`Scope`]. Made by [`Scope::key`], and stored only as a hash.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Identity {
+    scope: Scope,
+    key: String,
+}
+
+impl Identity {
+    /// The partition that the request lies in.
+    pub fn partition(&self) -> &Partition {
+        &self.scope.partition
+    }
+
+    pub(crate) fn claim_hash(&self, operation: &str) -> [u8; 32] {
+        self.scope.hash("onetime.claim.v1", operation, &self.key)
+    }
+}
+
+impl fmt::Debug for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").field("partition", &self.partition).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity").field("partition", self.partition()).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn check_operation(name: &str) -> Result<(), Error> {
+    check_text(ErrorKind::Misconfigured, "an operation's name", name, MAX_NAME_BYTES)
+}
+
+pub(crate) fn check_key(key: &str) -> Result<(), Error> {
+    check_text(ErrorKind::InvalidKey, "a key", key, MAX_KEY_BYTES)
+}
+
+/// Refuses text that is empty, longer than `max` bytes or holds a NUL, without quoting it.
+pub fn check_text(kind: ErrorKind, what: &str, text: &str, max: usize) -> Result<(), Error> {
+    check_length(kind, what, text.len(), max)?;
+    if text.contains('\0') {
+        return Err(Error::new(kind, format!("{what} must not contain NUL")));
+    }
+    Ok(())
+}
+
+fn check_length(kind: ErrorKind, what: &str, length: usize, max: usize) -> Result<(), Error> {
+    if (1..=max).contains(&length) {
+        return Ok(());
+    }
+    Err(Error::new(kind, format!("{what} must be 1 to {max} bytes long, not {length}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::kit::seeded;
+
+    #[test]
+    fn hashes_are_pinned() {
+        let scope = Scope::from_parts(Partition::new("acme").unwrap(), ["account", "7"]).unwrap();
+        let claim = scope.key("k-1").unwrap().claim_hash("billing.charge");
+        assert_eq!(
+            hex::encode(claim),
+            "5b2a9ebfe1062d6d2f385005cdfae548f13fd1f55cc2831cf01cb52ccd96dd1d"
+        );
+        assert_eq!(
+            hex::encode(scope.nonce_hash("billing.charge", "k-1")),
+            "fdc7497dab60104b350293e623f7678f14a6dde1da6ff3602cbbdabb5e8e7ec1"
+        );
+    }
+
+    fn hash_of(fields: &[String]) -> [u8; 32] {
+        let [operation, partition, scope @ .., key] = fields else { unreachable!() };
+        let scope = Scope::from_parts(Partition::new(partition).unwrap(), scope).unwrap();
+        scope.key(key).unwrap().claim_hash(operation)
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn moving_a_boundary_changes_the_hash(
+            left in prop::collection::vec("a{1,2}", 4..7),
+            right in prop::collection::vec("a{1,2}", 4..7),
+        ) {
+            prop_assert_eq!(hash_of(&left) == hash_of(&right), left == right);
+        }
+    }
+}

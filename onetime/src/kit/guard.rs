@@ -1,0 +1,38 @@
+use uuid::Uuid;
+
+use super::{Sql, Step, framed_hash, step};
+use crate::{Error, Schema, Tx, store};
+
+/// Makes several statements all-or-nothing inside a transaction that the host will commit:
+/// until it is cleared, the database refuses that commit. MySQL cannot, but a transaction
+/// that onetime owns is protected there too.
+#[must_use = "the transaction cannot commit until the guard is cleared"]
+pub struct Guard<'a> {
+    tx: &'a Tx<'a>,
+    schema: &'a Schema,
+    row: Option<[u8; 32]>,
+    step: Step,
+}
+
+impl<'a> Guard<'a> {
+    /// Arms a guard.
+    pub async fn arm(tx: &'a Tx<'a>, schema: &'a Schema) -> Result<Self, Error> {
+        let step = step(tx);
+        let row = (!tx.is_ours()).then(|| framed_hash([Uuid::now_v7()]));
+        if let Some(id) = &row {
+            let insert = "INSERT INTO {onetime_nonces} (id, operation, partition_name, guard, \
+                expires_at) VALUES (?, 'onetime.guard', 'global', 1, 0)";
+            Sql::new(schema, insert).bind(&id[..]).execute(tx).await?;
+        }
+        Ok(Self { tx, schema, row, step })
+    }
+
+    /// Lets the transaction commit again.
+    pub async fn clear(self) -> Result<(), Error> {
+        if let Some(id) = &self.row {
+            store::nonces::withdraw(self.tx, self.schema, id).await?;
+        }
+        self.step.finish();
+        Ok(())
+    }
+}

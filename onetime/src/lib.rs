@@ -1,0 +1,75 @@
+//! Makes an effect happen once in a SeaORM application.
+//!
+//! The claim on a key, your writes and the stored answer commit in one transaction, and a
+//! primary key decides every race.
+//!
+//! ```
+//! use onetime::{Error, Fingerprint, Operation, Partition, Scope};
+//!
+//! static TOP_UP: Operation<i64> = Operation::new("wallet.top_up");
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! let db = sea_orm::Database::connect("sqlite::memory:").await?;
+//! onetime_migration::Migrator::new().up(&db).await?;
+//!
+//! let identity = Scope::new(Partition::GLOBAL, "account:7")?.key("request-1")?;
+//! for retry in [false, true] {
+//!     let outcome = TOP_UP
+//!         .run(&db, &identity, Fingerprint::of(&500)?, async |_tx| {
+//!             // Writes through `_tx` commit with the claim.
+//!             Ok::<_, Error>(500)
+//!         })
+//!         .await?;
+//!     assert_eq!((*outcome.value(), outcome.replayed()), (500, retry));
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Run code once per idempotency key | [`Operation`] |
+//! | Accept a signed proof once | [`Nonce`] |
+//! | Protect an insert, update or delete | [`entity`] |
+//! | Call a peer that cannot share the transaction | [`external`] |
+//! | Compose several calls in one commit | [`transaction`] |
+//! | Prune, inspect and mend | [`Maintenance`], [`claims`] |
+//!
+//! # Features
+//!
+//! - `axum`: [`Error`] and [`Outcome`] can be returned from handlers.
+//!
+//! No database driver, TLS stack or runtime feature of SeaORM is turned on: choose them in
+//! your own manifest. Calls must run on Tokio.
+
+pub mod claims;
+pub mod entity;
+pub mod external;
+pub mod kit;
+pub mod tables;
+
+mod admission;
+mod clock;
+mod codec;
+mod error;
+mod fingerprint;
+mod identity;
+mod maintenance;
+mod nonce;
+mod operation;
+mod outcome;
+mod schema;
+mod store;
+mod tx;
+
+pub use admission::{Admission, Admit};
+pub use clock::Clock;
+pub use codec::{Codec, Json, MAX_RESPONSE_BYTES, Raw};
+pub use error::{BoxError, Error, ErrorKind};
+pub use fingerprint::Fingerprint;
+pub use identity::{Identity, Partition, Scope};
+pub use maintenance::{Maintenance, Tally};
+pub use nonce::{Nonce, Verified, Verifier, Window};
+pub use operation::{Operation, Verdict};
+pub use outcome::Outcome;
+pub use schema::Schema;
+pub use tx::{Db, InTransaction, Tx, transaction};

@@ -1,0 +1,193 @@
+use std::{collections::BTreeMap, fmt, pin::pin, sync::Arc, time::Duration};
+
+use sea_orm::DatabaseConnection;
+
+use crate::{
+    Error, ErrorKind, Partition, Schema,
+    kit::{self, Rows, Sql, Upkeep},
+};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Deletes what is past its retention, in small batches. It is safe on every replica at once.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> Result<(), onetime::Error> {
+/// # let db = sea_orm::Database::connect("sqlite::memory:").await?;
+/// # onetime_migration::Migrator::new().up(&db).await?;
+/// # let shutdown_signal = async {};
+/// // Add `.with(outbox)` and `.with(links)` for those kits' tables.
+/// let maintenance = onetime::Maintenance::new(db);
+/// tokio::spawn(maintenance.run(shutdown_signal));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Maintenance {
+    db: DatabaseConnection,
+    schema: Schema,
+    kits: Vec<Arc<dyn Upkeep>>,
+    interval: Duration,
+    batch_size: u32,
+    dry_run: bool,
+    on_progress: Arc<dyn Fn(&Tally) + Send + Sync>,
+}
+
+/// How many rows were deleted from each table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tally(BTreeMap<&'static str, u64>);
+
+impl Tally {
+    /// The sum over all tables.
+    pub fn total(&self) -> u64 {
+        self.0.values().sum()
+    }
+
+    /// Each table's name and count.
+    pub fn tables(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.0.iter().map(|(&table, &count)| (table, count))
+    }
+}
+
+impl Maintenance {
+    /// Looks after claims and nonces: once a minute, 1,000 rows at a time.
+    pub fn new(db: DatabaseConnection) -> Self {
+        Self {
+            db,
+            schema: Schema::DEFAULT,
+            kits: Vec::new(),
+            interval: Duration::from_secs(60),
+            batch_size: 1000,
+            dry_run: false,
+            on_progress: Arc::new(|_| {}),
+        }
+    }
+
+    /// Looks for claims and nonces in this schema. A kit knows its own.
+    pub fn schema(self, schema: Schema) -> Self {
+        Self { schema, ..self }
+    }
+
+    /// Looks after a kit's tables too.
+    pub fn with(mut self, kit: impl Upkeep) -> Self {
+        self.kits.push(Arc::new(kit));
+        self
+    }
+
+    /// The pause between the passes of [`run`](Self::run).
+    pub fn interval(self, interval: Duration) -> Self {
+        Self { interval, ..self }
+    }
+
+    /// How many rows one transaction deletes, from 1 to 10,000.
+    pub fn batch_size(self, rows: u32) -> Self {
+        Self { batch_size: rows.clamp(1, 10_000), ..self }
+    }
+
+    /// Counts what would be deleted, and deletes nothing.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+
+    /// Reports the running total after each batch.
+    pub fn on_progress(self, report: impl Fn(&Tally) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Arc::new(report), ..self }
+    }
+
+    /// Prunes and sets the gauges until `shutdown` resolves. Errors are logged and tried again
+    /// in the next pass. It never [reaps](Self::reap).
+    pub async fn run(self, shutdown: impl Future) {
+        let passes = async {
+            loop {
+                for result in [self.publish_metrics().await, self.prune().await.map(drop)] {
+                    if let Err(error) = result {
+                        tracing::warn!(%error, "maintenance failed");
+                    }
+                }
+                // Replicas that start together drift apart.
+                let jitter = (self.interval / 1000).saturating_mul(fastrand::u32(..200));
+                tokio::time::sleep(self.interval.saturating_add(jitter)).await;
+            }
+        };
+        tokio::select! {
+            _ = pin!(shutdown) => {}
+            () = passes => {}
+        }
+    }
+
+    /// Deletes everything that is past its retention. Unfinished claims are left.
+    pub async fn prune(&self) -> Result<Tally, Error> {
+        let finished = "earliest_expiry <= {now} AND expires_at <= {now}";
+        let core = [
+            Rows::expired::<Vec<u8>>(&self.schema, "onetime_claims", "earliest_expiry", finished),
+            Rows::expired::<Vec<u8>>(
+                &self.schema,
+                "onetime_nonces",
+                "expires_at",
+                "expires_at <= {now}",
+            ),
+        ];
+        let kits = self.kits.iter().flat_map(|kit| kit.expired());
+        self.delete(core.into_iter().chain(kits).collect()).await
+    }
+
+    /// Deletes unfinished claims that are past their retention and older than `abandoned_for`,
+    /// which must be a day or more. **A retry of one then runs again under a new id.**
+    pub async fn reap(&self, abandoned_for: Duration) -> Result<Tally, Error> {
+        if abandoned_for < DAY {
+            let detail = "a claim counts as abandoned after a day at the earliest";
+            return Err(Error::new(ErrorKind::InvalidRequest, detail));
+        }
+        let abandoned = "earliest_expiry <= {now} AND completed_at IS NULL \
+            AND created_at <= {now} - ? AND COALESCE(lease_until, 0) <= {now}";
+        let rows =
+            Rows::expired::<Vec<u8>>(&self.schema, "onetime_claims", "earliest_expiry", abandoned);
+        self.delete(vec![rows.bind(kit::millis(abandoned_for))]).await
+    }
+
+    /// Deletes everything of one partition, whatever its state. **Its keys and nonces can then
+    /// be used again**, so stop its traffic first.
+    pub async fn erase(&self, partition: &Partition) -> Result<Tally, Error> {
+        let core = ["onetime_claims", "onetime_nonces"]
+            .map(|table| Rows::of_partition::<Vec<u8>>(&self.schema, table, partition));
+        let kits = self.kits.iter().flat_map(|kit| kit.of_partition(partition));
+        self.delete(kits.chain(core).collect()).await
+    }
+
+    async fn delete(&self, selections: Vec<Rows>) -> Result<Tally, Error> {
+        let mut tally = Tally::default();
+        for mut rows in selections {
+            let table = rows.table();
+            let counted = if self.dry_run { rows.count(&self.db).await? } else { 0 };
+            let before = *tally.0.entry(table).or_default();
+            // Two services of one kit select the same rows.
+            tally.0.insert(table, before.max(counted));
+            if self.dry_run {
+                continue;
+            }
+            while let Some(deleted) = rows.delete_batch(&self.db, self.batch_size).await? {
+                *tally.0.entry(table).or_default() += deleted;
+                metrics::counter!("onetime_deleted_rows_total", "table" => table)
+                    .increment(deleted);
+                (self.on_progress)(&tally);
+            }
+        }
+        Ok(tally)
+    }
+
+    async fn publish_metrics(&self) -> Result<(), Error> {
+        let text = "SELECT COUNT(*) FROM {onetime_claims} WHERE lease_until IS NOT NULL";
+        let unfinished = Sql::new(&self.schema, text).number(&self.db).await?;
+        metrics::gauge!("onetime_unfinished_claims").set(unfinished as f64);
+        for kit in &self.kits {
+            kit.publish_metrics(&self.db).await?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Maintenance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Maintenance").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,211 @@
+mod fact;
+mod window;
+
+use std::time::Duration;
+
+use sea_orm::DatabaseConnection;
+
+pub use fact::{Verified, Verifier};
+pub use window::Window;
+
+use crate::{
+    Clock, Db, Error, ErrorKind, InTransaction, Schema, Scope, Tx,
+    identity::check_operation,
+    kit::{self, Step, Work},
+    operation::observe,
+    store::nonces::{self, NewNonce, Spent},
+};
+
+/// How far the database's clock may run ahead of ours before it refuses a fact that we accept.
+/// Rows outlive that by as much again, in case its clock is set back.
+const CLOCK_GRACE_MS: i64 = 5 * 60 * 1000;
+
+/// An action that accepts each verified proof once. Nothing is stored or replayed: a second
+/// use is `nonce_already_used`.
+///
+/// ```
+/// # use onetime::*;
+/// # use std::time::{Duration, SystemTime};
+/// # #[tokio::main] async fn main() -> Result<(), Error> {
+/// # let db = sea_orm::Database::connect("sqlite::memory:").await?;
+/// # onetime_migration::Migrator::new().up(&db).await?;
+/// static UNLOCK: Nonce = Nonce::new("door.unlock", Window::new(Duration::from_secs(60)));
+/// let scope = Scope::new(Partition::GLOBAL, "device:9")?;
+/// // Your verifier makes this, after it has checked a signature.
+/// let facts = [Verified::new("ed25519", "nonce-1", SystemTime::now())?];
+///
+/// UNLOCK.run(&db, &scope, &facts, async |_tx| Ok::<_, Error>(())).await?;
+/// let again = UNLOCK.run(&db, &scope, &facts, async |_tx| Ok::<_, Error>(())).await;
+/// assert_eq!(again.unwrap_err().kind(), ErrorKind::AlreadyUsed);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Nonce {
+    name: &'static str,
+    window: Window,
+    retention: Duration,
+    schema: Schema,
+    clock: Clock,
+}
+
+/// A spend that has passed every check that needs no database.
+struct Spend<'a> {
+    row: NewNonce<'a>,
+    /// After this, by the database's clock, an earlier spend may have been pruned.
+    deadline: i64,
+}
+
+impl Nonce {
+    /// The name (1-255 bytes) is part of every nonce's identity, so it must never change.
+    pub const fn new(name: &'static str, window: Window) -> Self {
+        let (schema, clock) = (Schema::DEFAULT, Clock::SYSTEM);
+        Self { name, window, retention: Duration::ZERO, schema, clock }
+    }
+
+    /// Remembers a nonce for at least this long after it is spent, even if its window closes
+    /// sooner. Untimed facts need it, and so do you before you widen a window.
+    #[must_use]
+    pub const fn retention(mut self, retention: Duration) -> Self {
+        self.retention = retention;
+        self
+    }
+
+    /// Uses the tables in this schema.
+    #[must_use]
+    pub fn schema(mut self, schema: Schema) -> Self {
+        self.schema = schema;
+        self
+    }
+
+    /// Judges facts by this clock. The database still refuses a fact whose window closed more
+    /// than five minutes ago by its own, so start a test's clock at the present.
+    #[must_use]
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Spends the nonce and runs `effect`; they commit together or not at all.
+    pub async fn run<T, E: From<Error>>(
+        &self,
+        db: &impl Db,
+        scope: &Scope,
+        facts: &[Verified],
+        effect: impl AsyncFnOnce(&Tx<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let spend = self.prepare(scope, facts, true)?;
+        let work = Work::on(db).await?;
+        let result = async {
+            let step = self.enter(work.tx(), &spend).await?;
+            let value = effect(work.tx()).await?;
+            nonces::clear_guard(work.tx(), &self.schema, &spend.row.id).await?;
+            step.finish();
+            Ok(value)
+        };
+        let result = result.await;
+        work.finish(result).await
+    }
+
+    /// Spends the nonce in your transaction, and so not at all if that rolls back.
+    pub async fn spend(
+        &self,
+        tx: &impl InTransaction,
+        scope: &Scope,
+        facts: &[Verified],
+    ) -> Result<(), Error> {
+        let spend = self.prepare(scope, facts, false)?;
+        self.enter(&tx.join(), &spend).await.map(Step::finish)
+    }
+
+    /// Spends the nonce and commits that at once, so that it stays spent whatever becomes of
+    /// the request (RFC 9449, section 11.1).
+    pub async fn spend_independently(
+        &self,
+        pool: &DatabaseConnection,
+        scope: &Scope,
+        facts: &[Verified],
+    ) -> Result<(), Error> {
+        let spend = self.prepare(scope, facts, false)?;
+        let decision = async { spend.judge(&nonces::spend_and_commit(pool, &spend.row).await?) };
+        observe(self.name, decision, |()| false).await
+    }
+
+    /// Fails as a spend would, but spends nothing. For showing a state, not for guarding an effect.
+    pub async fn inspect(
+        &self,
+        db: &impl Db,
+        scope: &Scope,
+        facts: &[Verified],
+    ) -> Result<(), Error> {
+        let spend = self.prepare(scope, facts, false)?;
+        if nonces::is_used(db, &self.schema, &spend.row.id, "").await? {
+            return Err(ErrorKind::AlreadyUsed.into());
+        }
+        Ok(())
+    }
+
+    async fn enter(&self, tx: &Tx<'_>, spend: &Spend<'_>) -> Result<Step, Error> {
+        let decision = async {
+            let step = kit::step(tx);
+            let spent = nonces::spend(tx, &spend.row).await?;
+            let Err(refusal) = spend.judge(&spent) else { return Ok(step) };
+            if matches!(spent, Spent::Won { .. }) {
+                nonces::withdraw(tx, &self.schema, &spend.row.id).await?;
+            }
+            step.finish();
+            Err(refusal)
+        };
+        observe(self.name, decision, |_| false).await
+    }
+
+    fn prepare<'a>(
+        &'a self,
+        scope: &'a Scope,
+        facts: &[Verified],
+        guarded: bool,
+    ) -> Result<Spend<'a>, Error> {
+        check_operation(self.name)?;
+        let unverified = |detail| Error::new(ErrorKind::VerificationFailed, detail);
+        let key = facts.first().ok_or_else(|| unverified("a spend needs at least one fact"))?.key();
+        let (now, retention_ms) = (self.clock.now(), kit::millis(self.retention));
+        let (mut deadline, mut keep_until) = (i64::MAX, 0);
+        for fact in facts {
+            if fact.key() != key {
+                return Err(unverified("the facts carry different keys"));
+            }
+            self.window.check(fact, now)?;
+            match self.window.closes_at(fact) {
+                Some(closes_at) => {
+                    deadline = deadline.min(closes_at + CLOCK_GRACE_MS);
+                    keep_until = keep_until.max(closes_at + 2 * CLOCK_GRACE_MS);
+                }
+                None if retention_ms > 0 => {}
+                None => {
+                    let detail = "a fact with no time in it needs an explicit retention";
+                    return Err(Error::new(ErrorKind::Misconfigured, detail));
+                }
+            }
+        }
+        let row = NewNonce {
+            schema: &self.schema,
+            id: scope.nonce_hash(self.name, key),
+            operation: self.name,
+            partition: scope.partition().as_str(),
+            guarded,
+            keep_until,
+            retention_ms,
+        };
+        Ok(Spend { row, deadline })
+    }
+}
+
+impl Spend<'_> {
+    fn judge(&self, spent: &Spent) -> Result<(), Error> {
+        match *spent {
+            Spent::Won { at } if at <= self.deadline => Ok(()),
+            Spent::Won { .. } => Err(ErrorKind::Expired.into()),
+            Spent::Used => Err(ErrorKind::AlreadyUsed.into()),
+            Spent::Held => Err(ErrorKind::InProgress.into()),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Claims that are committed unfinished while a peer is called.
+
+use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{
+    claims::{HeldClaim, STORED, Stored},
+    postgres,
+};
+use crate::{
+    Error, ErrorKind, Schema, Tx,
+    kit::{Sql, Work},
+};
+
+/// An external claim, read under its row lock.
+pub(crate) struct Locked {
+    pub claim: HeldClaim,
+    pub stored: Stored,
+    /// Counts the holders. Only the latest may finish.
+    pub fence: i64,
+    pub lease_is_live: bool,
+    pub read_at: Instant,
+    pub partition: String,
+    pub created_at: i64,
+    pub age_ms: i64,
+    pub context_codec: String,
+    pub context: Vec<u8>,
+    pub reference: Option<String>,
+}
+
+/// Turns a fresh claim into one that may commit unfinished, held under fence 1.
+pub(crate) async fn open(
+    tx: &Tx<'_>,
+    claim: &HeldClaim,
+    lease_ms: i64,
+    context_codec: &str,
+    context: Vec<u8>,
+) -> Result<(), Error> {
+    let set = "guard = NULL, fence = 1, lease_until = {now} + ?, context_codec = ?, context = ?";
+    claim.update(tx, set, vec![lease_ms.into(), context_codec.into(), context.into()]).await
+}
+
+/// The primary key of an operation's external claim.
+pub(crate) async fn locate(
+    db: &impl ConnectionTrait,
+    schema: &Schema,
+    operation: &str,
+    claim_id: Uuid,
+) -> Result<Option<HeldClaim>, Error> {
+    let text = "SELECT id FROM {onetime_claims} \
+        WHERE claim_id = ? AND operation = ? AND fence IS NOT NULL";
+    let row = Sql::new(schema, text).bind(claim_id).bind(operation).row(db).await?;
+    let Some(row) = row else { return Ok(None) };
+    let id = row.try_get_by_index::<Vec<u8>>(0)?.try_into().map_err(|_| ErrorKind::CorruptStore)?;
+    Ok(Some(HeldClaim { schema: schema.clone(), id, claim_id }))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum IfBusy {
+    Wait,
+    Skip,
+}
+
+/// Locks the claim. `None` if it is gone, not external, or busy and to be skipped.
+pub(crate) async fn lock(
+    tx: &Tx<'_>,
+    claim: &HeldClaim,
+    if_busy: IfBusy,
+) -> Result<Option<Locked>, Error> {
+    let lock = match if_busy {
+        IfBusy::Wait => "{for_update}",
+        IfBusy::Skip => "{skip_locked}",
+    };
+    let advisory = tx.get_database_backend() == DbBackend::Postgres;
+    let mark_busy = if advisory { postgres::MARK_BUSY } else { "" };
+    let text = format!(
+        "SELECT {STORED}, fence, lease_until - {{now}} AS lease_left, created_at, context_codec, \
+         {{now}} - created_at AS age, partition_name, \
+         context, peer_reference FROM {{onetime_claims}} {{by_id}} \
+         WHERE id = ? AND claim_id = ? AND fence IS NOT NULL {mark_busy} {lock}"
+    );
+    let select = Sql::new(&claim.schema, text).bind(&claim.id[..]).bind(claim.claim_id);
+    let select = select.bind_all(advisory.then(|| postgres::lock_key(&claim.id).into()));
+    let read_at = Instant::now();
+    let Some(row) = select.row(tx).await? else { return Ok(None) };
+    Ok(Some(Locked {
+        claim: claim.clone(),
+        stored: Stored::read(&row)?.ok_or(ErrorKind::CorruptStore)?,
+        fence: row.try_get("", "fence")?,
+        lease_is_live: row.try_get::<Option<i64>>("", "lease_left")?.is_some_and(|left| left > 0),
+        read_at,
+        partition: row.try_get("", "partition_name")?,
+        age_ms: row.try_get("", "age")?,
+        created_at: row.try_get("", "created_at")?,
+        context_codec: row.try_get("", "context_codec")?,
+        context: row.try_get::<Option<_>>("", "context")?.unwrap_or_default(),
+        reference: row.try_get("", "peer_reference")?,
+    }))
+}
+
+impl Locked {
+    /// Supersedes every earlier holder.
+    pub(crate) async fn take_over(&mut self, tx: &Tx<'_>, lease_ms: i64) -> Result<(), Error> {
+        self.fence += 1;
+        let text = "UPDATE {onetime_claims} SET fence = ?, lease_until = {now} + ? WHERE id = ?";
+        let update = Sql::new(&self.claim.schema, text).bind(self.fence).bind(lease_ms);
+        super::exactly_one(update.bind(&self.claim.id[..]).execute(tx).await?)
+    }
+
+    pub(crate) async fn arm_guard(&self, tx: &Tx<'_>) -> Result<(), Error> {
+        let text = "UPDATE {onetime_claims} SET guard = 1 WHERE id = ? AND guard IS NULL";
+        match Sql::new(&self.claim.schema, text).bind(&self.claim.id[..]).execute(tx).await? {
+            1 => Ok(()),
+            _ => Err(ErrorKind::InProgress.into()),
+        }
+    }
+}
+
+/// Makes a holder's lease end `lease_ms` from now. False if the holder was superseded.
+pub(crate) async fn set_lease(
+    pool: &DatabaseConnection,
+    claim: &HeldClaim,
+    fence: i64,
+    lease_ms: i64,
+    reference: Option<&str>,
+) -> Result<bool, Error> {
+    let text = "UPDATE {onetime_claims} {by_id} \
+        SET lease_until = {now} + ?, peer_reference = COALESCE(?, peer_reference) \
+        WHERE id = ? AND claim_id = ? AND fence = ? AND completed_at IS NULL";
+    let update = Sql::new(&claim.schema, text).bind(lease_ms).bind(reference.map(str::to_owned));
+    let update = update.bind(&claim.id[..]).bind(claim.claim_id).bind(fence);
+    let work = Work::begin_housekeeping(pool).await?;
+    let matched = update.execute(work.tx()).await;
+    Ok(work.finish(matched).await? == 1)
+}
+
+/// A page of the operation's unfinished claims that nobody holds, in order of id.
+pub(crate) async fn unheld(
+    pool: &DatabaseConnection,
+    schema: &Schema,
+    operation: &str,
+    after: Uuid,
+) -> Result<Vec<Uuid>, Error> {
+    let text = "SELECT claim_id FROM {onetime_claims} \
+        WHERE lease_until <= {now} AND operation = ? AND claim_id > ? ORDER BY claim_id LIMIT 200";
+    let rows = Sql::new(schema, text).bind(operation).bind(after).rows(pool).await?;
+    Ok(rows.iter().map(|row| row.try_get_by_index(0)).collect::<Result<_, _>>()?)
+}

@@ -1,0 +1,73 @@
+//! The primary key decides every race. The advisory lock only spares a duplicate the wait
+//! behind an uncommitted winner. Such locks are database-wide, so the table's OID is mixed in.
+
+use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, QueryResult};
+
+use super::{
+    claims::{self, Claimed, NewClaim, STORED, Stored},
+    nonces::{self, NewNonce, Spent},
+};
+use crate::{Error, Tx, kit::Sql};
+
+/// Takes a claim's advisory lock if it is free, and holds either way.
+pub(super) const MARK_BUSY: &str =
+    "AND pg_try_advisory_xact_lock(? # {#onetime_claims}) IS NOT NULL";
+
+pub(super) fn lock_key(id: &[u8; 32]) -> i64 {
+    i64::from_be_bytes(std::array::from_fn(|index| id[index]))
+}
+
+pub(super) async fn claim(tx: &Tx<'_>, new: &NewClaim<'_>) -> Result<Claimed, Error> {
+    // One statement serves both common cases, and a replay takes no lock.
+    let text = format!(
+        "WITH found AS (SELECT {STORED} FROM {{onetime_claims}} WHERE id = $1), \
+         won AS (INSERT INTO {{onetime_claims}} ({}) \
+           SELECT $1, $2, $3, $4, $5, 1, {{now}}, {{now}} + $6 \
+           WHERE CASE WHEN EXISTS (SELECT FROM found) THEN false \
+             ELSE pg_try_advisory_xact_lock($7 # {{#onetime_claims}}) END \
+           ON CONFLICT (id) DO NOTHING RETURNING 1) \
+         SELECT * FROM found UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM won",
+        claims::INSERTED,
+    );
+    match new.sql(text).bind(lock_key(&new.id)).row(tx).await? {
+        Some(row) => Ok(Stored::read(&row)?.map_or(Claimed::Won, Claimed::Found)),
+        // The winner may have committed after that statement took its snapshot.
+        None => Ok(claims::find(tx, new, "").await?.into()),
+    }
+}
+
+pub(super) async fn spend(tx: &Tx<'_>, new: &NewNonce<'_>) -> Result<Spent, Error> {
+    let inserted = insert_nonce(new).row(tx).await?;
+    settle(tx, new, inserted).await
+}
+
+/// A single statement commits by itself, which saves BEGIN and COMMIT.
+pub(super) async fn spend_and_commit(
+    pool: &DatabaseConnection,
+    new: &NewNonce<'_>,
+) -> Result<Spent, Error> {
+    let statement = insert_nonce(new).build(DbBackend::Postgres)?;
+    let inserted = pool.query_all_raw(statement).await.map_err(Error::from_commit)?.pop();
+    settle(pool, new, inserted).await
+}
+
+fn insert_nonce<'a>(new: &'a NewNonce<'_>) -> Sql<'a> {
+    let text = format!(
+        "INSERT INTO {{onetime_nonces}} ({}) SELECT $1, $2, $3, $4, GREATEST($5, {{now}} + $6) \
+         WHERE pg_try_advisory_xact_lock($7 # {{#onetime_nonces}}) ON CONFLICT (id) DO NOTHING \
+         RETURNING ceil(date_part('epoch', clock_timestamp()) * 1000)::bigint",
+        nonces::INSERTED,
+    );
+    new.sql(text).bind(lock_key(&new.id))
+}
+
+async fn settle(
+    db: &impl ConnectionTrait,
+    new: &NewNonce<'_>,
+    inserted: Option<QueryResult>,
+) -> Result<Spent, Error> {
+    match inserted {
+        Some(row) => Ok(Spent::Won { at: row.try_get_by_index(0)? }),
+        None => nonces::refusal(db, new, "").await,
+    }
+}

@@ -1,0 +1,43 @@
+//! There is one writer, so a duplicate waits its turn. The insert comes first: a host's
+//! deferred transaction that reads before it writes cannot wait for the lock.
+
+use sea_orm::QueryResult;
+
+use super::{
+    claims::{self, Claimed, NewClaim},
+    nonces::{self, NewNonce, Spent},
+};
+use crate::{Error, ErrorKind, Tx};
+
+const ENFORCES_GUARD: &str = "(SELECT foreign_keys FROM pragma_foreign_keys)";
+
+pub(super) async fn claim(tx: &Tx<'_>, new: &NewClaim<'_>) -> Result<Claimed, Error> {
+    let text = format!(
+        "INSERT INTO {{onetime_claims}} ({}) VALUES (?, ?, ?, ?, ?, 1, {{now}}, {{now}} + ?) \
+         ON CONFLICT (id) DO NOTHING RETURNING {ENFORCES_GUARD}",
+        claims::INSERTED,
+    );
+    match new.sql(text).row(tx).await? {
+        Some(row) => require_guard(&row).map(|()| Claimed::Won),
+        None => Ok(claims::find(tx, new, "").await?.into()),
+    }
+}
+
+pub(super) async fn spend(tx: &Tx<'_>, new: &NewNonce<'_>) -> Result<Spent, Error> {
+    let text = format!(
+        "INSERT INTO {{onetime_nonces}} ({}) VALUES (?, ?, ?, ?, max(?, {{now}} + ?)) \
+         ON CONFLICT (id) DO NOTHING RETURNING {ENFORCES_GUARD}, {{now}}",
+        nonces::INSERTED,
+    );
+    let Some(row) = new.sql(text).row(tx).await? else { return nonces::refusal(tx, new, "").await };
+    require_guard(&row)?;
+    Ok(Spent::Won { at: row.try_get_by_index(1)? })
+}
+
+fn require_guard(row: &QueryResult) -> Result<(), Error> {
+    if row.try_get_by_index::<bool>(0)? {
+        return Ok(());
+    }
+    let detail = "SQLite's foreign_keys pragma is off, so unfinished work could commit";
+    Err(Error::new(ErrorKind::Misconfigured, detail))
+}
