@@ -59,6 +59,12 @@ impl<'a, T> Admission<'a, T> {
         self.step.finish();
         Ok(Outcome::fresh(value, self.claim.claim_id))
     }
+
+    pub(crate) async fn withdraw(self) -> Result<(), Error> {
+        self.claim.withdraw(&self.tx).await?;
+        self.step.finish();
+        Ok(())
+    }
 }
 
 impl<T> fmt::Debug for Admission<'_, T> {

@@ -260,7 +260,7 @@ impl<T, C: Codec<T>> Operation<T, C> {
 }
 
 /// Traces and counts one decision on a key.
-pub(crate) async fn observe<T>(
+pub async fn observe<T>(
     operation: &'static str,
     decision: impl Future<Output = Result<T, Error>>,
     is_replay: impl FnOnce(&T) -> bool,

@@ -42,6 +42,11 @@ impl<T> Outcome<T> {
         self.claim_id
     }
 
+    /// Borrows the result and copies the rest.
+    pub fn as_ref(&self) -> Outcome<&T> {
+        Outcome { value: &self.value, claim_id: self.claim_id, replayed: self.replayed }
+    }
+
     /// Converts the result and keeps the rest.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Outcome<U> {
         Outcome { value: convert(self.value), claim_id: self.claim_id, replayed: self.replayed }

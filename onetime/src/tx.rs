@@ -117,6 +117,12 @@ impl<'t> Tx<'t> {
         &self.watch
     }
 
+    pub(crate) fn detached(&self) -> Option<Tx<'static>> {
+        let Handle::Ours(shared) = &self.handle else { return None };
+        let (handle, watch) = (Handle::Ours(Arc::clone(shared)), Arc::clone(&self.watch));
+        Some(Tx { handle, watch, claim_id: self.claim_id })
+    }
+
     pub(crate) fn is_ours(&self) -> bool {
         matches!(self.handle, Handle::Ours(_))
     }

@@ -1,1 +1,51 @@
-//! x
+//! A transactional outbox: a message is sent if, and only if, its transaction commits.
+//!
+//! Delivery is **at least once**, with the same id and bytes at every attempt.
+//!
+//! ```
+//! use onetime::Partition;
+//! use onetime_outbox::{Message, Outbox};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), onetime::Error> {
+//! # let db = sea_orm::Database::connect("sqlite::memory:").await?;
+//! # onetime_migration::Migrator::new().up(&db).await?;
+//! let outbox = Outbox::new();
+//! onetime::transaction(&db, async |tx| {
+//!     // Your own writes through `tx` commit with the message.
+//!     outbox.enqueue(tx, Message::new(Partition::GLOBAL, "welcome", "user 7")).await
+//! })
+//! .await?;
+//!
+//! let relay = outbox.relay(db).handle("welcome", async |delivery| {
+//!     assert_eq!(delivery.payload(), b"user 7");
+//!     Ok(())
+//! });
+//! // In production: `tokio::spawn(relay.run(shutdown_signal))`.
+//! assert_eq!(onetime_outbox::testing::drain(&relay).await?, 1);
+//! # Ok(()) }
+//! ```
+//!
+//! # Features
+//!
+//! - `http`: `HttpHandler` posts messages as signed Standard Webhooks.
+//! - `listen`: `Relay::listen` wakes on PostgreSQL's `NOTIFY`.
+
+pub mod tables;
+pub mod testing;
+
+mod delivery;
+#[cfg(feature = "http")]
+mod http;
+mod message;
+mod operator;
+mod outbox;
+mod relay;
+mod store;
+
+#[cfg(feature = "http")]
+pub use crate::http::HttpHandler;
+pub use delivery::{Delivery, Failure};
+pub use message::{MAX_PAYLOAD_BYTES, Message, Receipt};
+pub use operator::{Filter, State, Stats, Status};
+pub use outbox::Outbox;
+pub use relay::Relay;

@@ -1,1 +1,50 @@
-//! x
+//! Single-use links, for logins, password resets and invitations.
+//!
+//! ```
+//! use onetime::{Error, ErrorKind, Partition};
+//! use onetime_redemption::{Links, NewLink};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! # let db = sea_orm::Database::connect("sqlite::memory:").await?;
+//! # onetime_migration::Migrator::new().up(&db).await?;
+//! # let secret = [7; 32];
+//! let logins = Links::new("login", Partition::GLOBAL, [secret])?;
+//! let issued = logins.issue(&db, NewLink::new("user:7")).await?;
+//!
+//! let who = logins.redeem(&db, issued.token(), async |_tx, link| {
+//!     // Writes through `_tx` commit with the spend.
+//!     Ok::<_, Error>(link.subject().to_owned())
+//! });
+//! assert_eq!(who.await?, "user:7");
+//!
+//! let again = logins.inspect(&db, issued.token()).await;
+//! assert_eq!(again.unwrap_err().kind(), ErrorKind::AlreadyUsed);
+//! # Ok(()) }
+//! ```
+//!
+//! # Features
+//!
+//! - `axum`: `Links::route` is a ready route with a confirmation page.
+
+pub mod tables;
+pub mod testing;
+
+mod foreign;
+mod link;
+mod links;
+#[cfg(feature = "axum")]
+mod page;
+mod records;
+#[cfg(feature = "axum")]
+mod route;
+mod store;
+mod token;
+
+pub use foreign::{ForeignLink, ForeignLinks};
+pub use link::{Issued, Link, MAX_DATA_BYTES, NewLink};
+pub use links::Links;
+#[cfg(feature = "axum")]
+pub use page::{Page, escape};
+pub use records::{LinkRecords, Selection, Stats};
+#[cfg(feature = "axum")]
+pub use route::Route;

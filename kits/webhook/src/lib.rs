@@ -1,1 +1,50 @@
-//! x
+//! Verifies webhooks over their raw bytes, and handles each event once.
+//!
+//! ```
+//! use onetime::{Error, Partition};
+//! use onetime_webhook::{Endpoint, Provider, Webhooks, testing::Signer};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Error> {
+//! # let db = sea_orm::Database::connect("sqlite::memory:").await?;
+//! # onetime_migration::Migrator::new().up(&db).await?;
+//! let hooks = Webhooks::new(Provider::stripe(), Endpoint::new(Partition::GLOBAL, ["whsec_1"]))?;
+//! let request = Signer::new(Provider::stripe(), "whsec_1").request(r#"{"id":"evt_1"}"#)?;
+//!
+//! let mut runs = 0;
+//! for _delivery in 0..2 {
+//!     let event = hooks.verify(&request).await?;
+//!     hooks.handle(&db, &event, async |_tx| Ok::<_, Error>(runs += 1)).await?;
+//! }
+//! assert_eq!(runs, 1);
+//! # Ok(()) }
+//! ```
+//!
+//! [`Provider::verify`] works alone, with no database and no runtime.
+//!
+//! # Features
+//!
+//! - `axum`: `Event` is an extractor, and `Webhooks::route` is a ready route.
+//! - `inbox`: `Webhooks::store` keeps events for the outbox's relay, and acknowledges at once.
+
+pub mod scheme;
+pub mod testing;
+
+mod endpoint;
+mod event;
+#[cfg(feature = "inbox")]
+mod inbox;
+mod json;
+mod presets;
+mod provider;
+#[cfg(feature = "axum")]
+mod route;
+mod webhooks;
+
+pub use endpoint::Endpoint;
+pub use event::Event;
+#[cfg(feature = "inbox")]
+pub use inbox::InboxEvent;
+pub use provider::Provider;
+#[cfg(feature = "axum")]
+pub use route::Route;
+pub use webhooks::{Received, Webhooks};

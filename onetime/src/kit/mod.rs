@@ -11,18 +11,40 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use http::{HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
 
-pub use crate::{identity::check_text, tx::Step};
+pub use crate::{identity::check_text, operation::observe, tx::Step};
 pub use guard::Guard;
 pub use rows::{Rows, Upkeep};
 pub use sql::Sql;
 pub use work::Work;
 
-use crate::Tx;
+use crate::{Admission, Error, ErrorKind, InTransaction, Tx};
 
 /// The header that marks a response as a replay.
 #[allow(clippy::declare_interior_mutable_const, reason = "static headers are never mutated")]
 pub const REPLAYED_HEADER: (HeaderName, HeaderValue) =
     (HeaderName::from_static("idempotent-replayed"), HeaderValue::from_static("true"));
+
+/// The handle on the caller's transaction.
+pub fn join(tx: &impl InTransaction) -> Tx<'_> {
+    tx.join()
+}
+
+/// A handle that borrows nothing, for a transaction that onetime began. If it is kept past the
+/// end of the work, nothing commits.
+pub fn detach(tx: &Tx<'_>) -> Result<Tx<'static>, Error> {
+    tx.detached()
+        .ok_or_else(|| Error::new(ErrorKind::Misconfigured, "the transaction is the host's"))
+}
+
+/// Gives a key back before any user code has run under it, leaving the transaction usable.
+pub async fn withdraw<T>(admission: Admission<'_, T>) -> Result<(), Error> {
+    admission.withdraw().await
+}
+
+/// Fails if the database would not enforce a `guard` column of your own.
+pub async fn require_guards(tx: &Tx<'_>) -> Result<(), Error> {
+    crate::store::require_guards(tx).await
+}
 
 /// Starts a step that must be [finished](Step::finish) before `tx` can commit.
 pub fn step(tx: &Tx<'_>) -> Step {
@@ -65,14 +87,9 @@ pub fn from_stored_time(stored: i64) -> SystemTime {
 
 /// Reads a request's body, and stops with `too_large` as soon as it passes `limit` bytes.
 #[cfg(feature = "axum")]
-pub async fn read_body(
-    body: axum::body::Body,
-    limit: usize,
-) -> Result<axum::body::Bytes, crate::Error> {
+pub async fn read_body(body: axum::body::Body, limit: usize) -> Result<axum::body::Bytes, Error> {
     use axum::body::HttpBody;
     use http_body_util::{BodyExt, LengthLimitError, Limited};
-
-    use crate::{Error, ErrorKind};
 
     let too_large = || Error::new(ErrorKind::TooLarge, format!("the body is over {limit} bytes"));
     if body.size_hint().lower() > limit as u64 {

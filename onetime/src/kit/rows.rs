@@ -116,8 +116,8 @@ impl Rows {
             None => (self.read_id)(last)?,
         });
         let ids = found.iter().map(self.read_id).collect::<Result<_, _>>()?;
-        let (table, delete) = (self.table, dialect.delete);
-        let text = format!("{delete} {{{table}}} AS doomed {{by_id}} WHERE id {{in}}");
+        let table = self.table;
+        let text = format!("{{delete}} {{{table}}} AS doomed {{by_id}} WHERE id {{in}}");
         let ids = Value::Array(self.id_type.clone(), Some(Box::new(ids)));
         let deleted = Sql::new(&self.schema, text).bind(ids).execute(work.tx()).await;
         work.finish(deleted).await.map(Some)

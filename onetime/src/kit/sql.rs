@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, Schema};
 /// | `{now}` | the database's clock, in milliseconds since the epoch |
 /// | `{for_update}`, `{skip_locked}` | a locking clause, where the engine has one |
 /// | `{by_id}` | after a table's name: find the rows by primary key, without a locking scan |
+/// | `{delete} {table} AS doomed` | starts a `DELETE` that `{by_id}` may follow |
 #[must_use]
 pub struct Sql<'a> {
     schema: &'a Schema,
@@ -94,6 +95,7 @@ impl<'a> Sql<'a> {
                 "now" => out.text.push_str(dialect.now),
                 "skip_locked" => out.text.push_str(dialect.skip_locked),
                 "for_update" => out.text.push_str(dialect.for_update),
+                "delete" => out.text.push_str(dialect.delete),
                 "by_id" => out.text.push_str(dialect.by_id),
                 table => out.table(self.schema, table),
             }

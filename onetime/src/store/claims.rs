@@ -109,6 +109,13 @@ impl HeldClaim {
         exactly_one(update.bind(&self.id[..]).bind(self.claim_id).execute(tx).await?)
     }
 
+    pub(crate) async fn withdraw(&self, tx: &Tx<'_>) -> Result<(), Error> {
+        let text =
+            "DELETE FROM {onetime_claims} WHERE id = ? AND claim_id = ? AND guard IS NOT NULL";
+        let delete = Sql::new(&self.schema, text).bind(&self.id[..]).bind(self.claim_id);
+        exactly_one(delete.execute(tx).await?)
+    }
+
     pub(crate) async fn complete(
         &self,
         tx: &Tx<'_>,

@@ -8,7 +8,7 @@ mod mysql;
 mod postgres;
 mod sqlite;
 
-use crate::{Error, kit::Work};
+use crate::{Error, Tx, kit::Work};
 
 /// Calls a function of the file for the engine that `$db` is connected to.
 macro_rules! on_engine {
@@ -23,6 +23,13 @@ macro_rules! on_engine {
     }};
 }
 use on_engine;
+
+pub(crate) async fn require_guards(tx: &Tx<'_>) -> Result<(), Error> {
+    match sea_orm::ConnectionTrait::get_database_backend(tx) {
+        sea_orm::DbBackend::Sqlite => sqlite::require_guards(tx).await,
+        _ => Ok(()),
+    }
+}
 
 /// A closing statement that misses its row means that the transaction was lost on the way.
 fn exactly_one(matched: u64) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use super::{
     claims::{self, Claimed, NewClaim},
     nonces::{self, NewNonce, Spent},
 };
-use crate::{Error, ErrorKind, Tx};
+use crate::{Error, ErrorKind, Schema, Tx, kit::Sql};
 
 const ENFORCES_GUARD: &str = "(SELECT foreign_keys FROM pragma_foreign_keys)";
 
@@ -32,6 +32,11 @@ pub(super) async fn spend(tx: &Tx<'_>, new: &NewNonce<'_>) -> Result<Spent, Erro
     let Some(row) = new.sql(text).row(tx).await? else { return nonces::refusal(tx, new, "").await };
     require_guard(&row)?;
     Ok(Spent::Won { at: row.try_get_by_index(1)? })
+}
+
+pub(super) async fn require_guards(tx: &Tx<'_>) -> Result<(), Error> {
+    let row = Sql::new(&Schema::DEFAULT, format!("SELECT {ENFORCES_GUARD}")).row(tx).await?;
+    require_guard(&row.ok_or(ErrorKind::Database)?)
 }
 
 fn require_guard(row: &QueryResult) -> Result<(), Error> {

@@ -1,0 +1,74 @@
+use std::sync::{Arc, Mutex, PoisonError};
+
+use axum::{
+    extract::{FromRequestParts, OptionalFromRequestParts},
+    http::request::Parts,
+    response::{IntoResponse, Response},
+};
+use onetime::{Error, ErrorKind, Tx};
+
+use crate::IdempotencyKey;
+
+/// Extracts the layer's transaction. Do all of the handler's database work through it: a
+/// second connection would not commit with it, and might never come if the pool is busy.
+///
+/// Keeping it past the handler's return, in a task for example, rolls everything back.
+#[derive(Debug)]
+pub struct Claimed(pub Tx<'static>);
+
+/// Declares a response final although it is no 2xx or 3xx, such as a 402 decline. It then
+/// commits with the handler's writes, and is replayed.
+#[derive(Clone, Copy, Debug)]
+pub struct Final<R>(pub R);
+
+/// Lends the transaction to a request, so that a copy of its extensions cannot keep it alive.
+#[derive(Clone)]
+pub(crate) struct Loan(Arc<Mutex<Option<Tx<'static>>>>);
+
+impl Loan {
+    pub(crate) fn of(tx: Tx<'static>) -> Self {
+        Self(Arc::new(Mutex::new(Some(tx))))
+    }
+
+    pub(crate) fn end(&self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Claimed {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
+        let tx = parts.extensions.get::<Loan>().and_then(|loan| loan.0.lock().ok()?.clone());
+        let detail = "`Claimed` needs an IdempotencyLayer on its route, and an unsafe method";
+        tx.map(Self).ok_or_else(|| Error::new(ErrorKind::Misconfigured, detail))
+    }
+}
+
+impl<R: IntoResponse> IntoResponse for Final<R> {
+    fn into_response(self) -> Response {
+        let mut response = self.0.into_response();
+        response.extensions_mut().insert(Final(()));
+        response
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
+        Self::from_headers(&parts.headers)?.ok_or_else(missing_key)
+    }
+}
+
+impl<S: Sync> OptionalFromRequestParts<S> for IdempotencyKey {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Option<Self>, Error> {
+        Self::from_headers(&parts.headers)
+    }
+}
+
+pub(crate) fn missing_key() -> Error {
+    Error::new(ErrorKind::MissingKey, "This request needs an Idempotency-Key header.")
+}

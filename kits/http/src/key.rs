@@ -1,0 +1,154 @@
+use std::fmt;
+
+use http::HeaderMap;
+use onetime::{Error, ErrorKind, kit::check_text};
+
+pub(crate) const HEADER: &str = "idempotency-key";
+
+/// A request's `Idempotency-Key`: 1-4096 bytes. With the `axum` feature it is an extractor.
+#[derive(Clone, PartialEq, Eq)]
+pub struct IdempotencyKey(String);
+
+impl IdempotencyKey {
+    /// Reads the key, which may be quoted as the IETF draft has it, or bare as Stripe does. It
+    /// may come more than once, but two different keys are an error.
+    pub fn from_headers(headers: &HeaderMap) -> Result<Option<Self>, Error> {
+        let mut found: Option<String> = None;
+        for value in headers.get_all(HEADER) {
+            let mut rest = Some(
+                str::from_utf8(value.as_bytes()).map_err(|_| invalid("the key is not UTF-8"))?,
+            );
+            // A proxy may have joined repeated headers with commas.
+            while let Some(list) = rest {
+                let key;
+                (key, rest) = first_of(list)?;
+                check_text(ErrorKind::InvalidKey, "an Idempotency-Key", &key, 4096)?;
+                if *found.get_or_insert_with(|| key.clone()) != key {
+                    return Err(invalid(
+                        "the request has two different keys; quote a key that holds a comma",
+                    ));
+                }
+            }
+        }
+        Ok(found.map(Self))
+    }
+
+    /// The key, without quotes.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// The list's first key, and what follows its comma.
+fn first_of(list: &str) -> Result<(String, Option<&str>), Error> {
+    let Some(quoted) = list.trim_ascii_start().strip_prefix('"') else {
+        let (key, rest) = split_at_comma(list);
+        return Ok((key.to_owned(), rest));
+    };
+    let (mut key, mut chars) = (String::new(), quoted.chars());
+    loop {
+        match chars.next().ok_or_else(|| invalid("the key's closing quote is missing"))? {
+            '"' => break,
+            '\\' => key.push(
+                (chars.next().filter(|escaped| matches!(escaped, '"' | '\\'))).ok_or_else(
+                    || invalid("a backslash in a quoted key must precede a quote or a backslash"),
+                )?,
+            ),
+            other => key.push(other),
+        }
+    }
+    // RFC 8941 lets an item have parameters, and has unknown ones ignored.
+    match split_at_comma(chars.as_str()) {
+        (after, rest) if after.is_empty() || after.starts_with(';') => Ok((key, rest)),
+        _ => Err(invalid("the key goes on after its closing quote")),
+    }
+}
+
+fn split_at_comma(list: &str) -> (&str, Option<&str>) {
+    let (first, rest) =
+        list.split_once(',').map_or((list, None), |(first, rest)| (first, Some(rest)));
+    (first.trim_ascii(), rest)
+}
+
+fn invalid(detail: &'static str) -> Error {
+    Error::new(ErrorKind::InvalidKey, detail)
+}
+
+impl AsRef<str> for IdempotencyKey {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<IdempotencyKey> for String {
+    fn from(key: IdempotencyKey) -> Self {
+        key.0
+    }
+}
+
+impl fmt::Debug for IdempotencyKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("IdempotencyKey").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn read(values: &[&str]) -> Result<Option<String>, Error> {
+        let headers = values.iter().map(|value| (HEADER.parse().unwrap(), value.parse().unwrap()));
+        Ok(IdempotencyKey::from_headers(&headers.collect())?.map(String::from))
+    }
+
+    #[test]
+    fn every_spelling_is_one_key() {
+        for values in [
+            &["k 1"][..],
+            &["\"k 1\""],
+            &[" k 1\t"],
+            &["\"k 1\";v=2"],
+            &["k 1", "\"k 1\""],
+            &["\"k 1\" , k 1"],
+        ] {
+            assert_eq!(read(values).unwrap().as_deref(), Some("k 1"), "{values:?}");
+        }
+        assert_eq!(read(&[]).unwrap(), None);
+    }
+
+    #[test]
+    fn ambiguous_keys_are_refused_by_name() {
+        for (values, cause) in [
+            (&["a", "b"][..], "two different"),
+            (&["a,b"], "two different"),
+            (&["\"a"], "closing quote is missing"),
+            (&["\"a\"b"], "after its closing"),
+            (&["\"a\\n\""], "backslash"),
+            (&[""], "1 to 4096"),
+            (&["\"\""], "1 to 4096"),
+            (&[&"k".repeat(4097)], "1 to 4096"),
+        ] {
+            let error = read(values).unwrap_err();
+            assert!(
+                error.kind() == ErrorKind::InvalidKey && error.public_message().contains(cause),
+                "{error}"
+            );
+        }
+        assert!(read(&[&"k".repeat(4096)]).is_ok());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn any_key_survives_quoting_and_none_panics(key in r#"[a",;\\ é]{1,8}"#) {
+            drop(read(&[&key]));
+            let quoted = format!("\"{}\"", key.replace('\\', "\\\\").replace('"', "\\\""));
+            prop_assert_eq!(read(&[&quoted]).unwrap(), Some(key));
+        }
+    }
+}

@@ -1,0 +1,150 @@
+use std::{fmt, pin::Pin, sync::Arc, time::Duration};
+
+use axum::{
+    extract::FromRequestParts,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderName, header, request::Parts};
+use onetime::{Operation, Schema, Scope};
+use sea_orm::DatabaseConnection;
+use tower::Layer;
+
+use crate::{
+    Idempotency,
+    stored::{HttpCodec, Stored},
+};
+
+const DEFAULT_LIMIT: usize = 2 << 20;
+
+const STORED_HEADERS: [HeaderName; 12] = [
+    header::CACHE_CONTROL,
+    header::CONTENT_DISPOSITION,
+    header::CONTENT_ENCODING,
+    header::CONTENT_LANGUAGE,
+    header::CONTENT_LOCATION,
+    header::CONTENT_TYPE,
+    header::ETAG,
+    header::EXPIRES,
+    header::LAST_MODIFIED,
+    header::LINK,
+    header::LOCATION,
+    header::VARY,
+];
+
+const CREDENTIALS: [&str; 6] = [
+    "set-cookie",
+    "cookie",
+    "authorization",
+    "proxy-authorization",
+    "authentication-info",
+    "proxy-authentication-info",
+];
+
+type Scoped<'a> = Pin<Box<dyn Future<Output = Result<Scope, Response>> + Send + 'a>>;
+
+/// Makes every unsafe request to its routes run once per `Idempotency-Key`.
+///
+/// A 2xx or 3xx commits and is replayed; anything else rolls back unless it is
+/// [`Final`](crate::Final). GET, HEAD, OPTIONS and TRACE pass through.
+#[derive(Clone)]
+#[must_use]
+pub struct IdempotencyLayer {
+    pub(crate) pool: DatabaseConnection,
+    pub(crate) operation: Operation<Stored, HttpCodec>,
+    pub(crate) scope: Arc<dyn for<'a> Fn(&'a mut Parts) -> Scoped<'a> + Send + Sync>,
+    pub(crate) key_is_optional: bool,
+    pub(crate) request_limit: usize,
+    pub(crate) response_limit: usize,
+    pub(crate) stored_headers: Vec<HeaderName>,
+}
+
+impl IdempotencyLayer {
+    /// A layer under an operation's name, which must never change.
+    ///
+    /// `scope` says whose keys these are. Its argument is any extractor, or a tuple of them,
+    /// run with `state`. **It must authenticate**: a replay never reaches the handler.
+    pub fn new<S, X, F, E>(
+        operation: &'static str,
+        pool: DatabaseConnection,
+        state: S,
+        scope: impl Fn(X) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        S: Send + Sync + 'static,
+        X: FromRequestParts<S> + Send,
+        F: Future<Output = Result<Scope, E>> + Send,
+        E: IntoResponse,
+    {
+        let shared = Arc::new((state, scope));
+        Self {
+            pool,
+            operation: Operation::with_codec(operation, HttpCodec),
+            scope: Arc::new(move |parts| {
+                let shared = Arc::clone(&shared);
+                Box::pin(async move {
+                    let (state, scope) = &*shared;
+                    let extracted = X::from_request_parts(parts, state)
+                        .await
+                        .map_err(IntoResponse::into_response)?;
+                    scope(extracted).await.map_err(IntoResponse::into_response)
+                })
+            }),
+            key_is_optional: false,
+            request_limit: DEFAULT_LIMIT,
+            response_limit: DEFAULT_LIMIT,
+            stored_headers: STORED_HEADERS.into(),
+        }
+    }
+
+    /// Lets a request without a key run, in a transaction but unprotected, instead of
+    /// answering 400.
+    pub fn key_optional(self, key_is_optional: bool) -> Self {
+        Self { key_is_optional, ..self }
+    }
+
+    /// The largest request body, in bytes; the default is 2 MiB. A larger one is a 413.
+    pub fn request_limit(self, request_limit: usize) -> Self {
+        Self { request_limit, ..self }
+    }
+
+    /// The largest response body, in bytes; the default is 2 MiB. A larger one rolls back with
+    /// a 500. With its headers it can never exceed [`onetime::MAX_RESPONSE_BYTES`].
+    pub fn response_limit(self, limit: usize) -> Self {
+        Self { response_limit: limit.min(onetime::MAX_RESPONSE_BYTES), ..self }
+    }
+
+    /// Also stores and replays this header. `Set-Cookie` and other credentials never are.
+    pub fn store_header(mut self, name: HeaderName) -> Self {
+        self.stored_headers.extend(Some(name).filter(|name| !CREDENTIALS.contains(&name.as_str())));
+        self
+    }
+
+    /// See [`Operation::retention`].
+    pub fn retention(self, retention: Duration) -> Self {
+        Self { operation: self.operation.retention(retention), ..self }
+    }
+
+    /// See [`Operation::wait`].
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { operation: self.operation.wait(wait), ..self }
+    }
+
+    /// Uses the tables in this schema.
+    pub fn schema(self, schema: Schema) -> Self {
+        Self { operation: self.operation.schema(schema), ..self }
+    }
+}
+
+impl<S> Layer<S> for IdempotencyLayer {
+    type Service = Idempotency<S>;
+
+    fn layer(&self, inner: S) -> Idempotency<S> {
+        Idempotency { inner, settings: Arc::new(self.clone()) }
+    }
+}
+
+impl fmt::Debug for IdempotencyLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("IdempotencyLayer").field(&self.operation).finish()
+    }
+}

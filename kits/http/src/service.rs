@@ -1,0 +1,155 @@
+use std::{
+    convert::Infallible,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use axum::{
+    extract::Request,
+    response::{IntoResponse, Response},
+};
+use http::{Method, response::Parts};
+use onetime::{Error, ErrorKind, Tx, kit};
+use tower::Service;
+
+use crate::{
+    Final, IdempotencyKey, IdempotencyLayer,
+    extract::{Loan, missing_key},
+    fingerprint,
+    stored::Stored,
+};
+
+/// The service that an [`IdempotencyLayer`] makes.
+#[derive(Clone, Debug)]
+pub struct Idempotency<S> {
+    pub(crate) inner: S,
+    pub(crate) settings: Arc<IdempotencyLayer>,
+}
+
+/// A response that commits nothing.
+struct Rollback(Response);
+
+impl From<Error> for Rollback {
+    fn from(error: Error) -> Self {
+        Self(error.into_response())
+    }
+}
+
+impl<S> Service<Request> for Idempotency<S>
+where
+    S: Service<Request, Response = Response, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        if [Method::GET, Method::HEAD, Method::OPTIONS, Method::TRACE].contains(request.method()) {
+            return Box::pin(self.inner.call(request));
+        }
+        // The service that was polled ready is the one to call, not its clone.
+        let clone = self.inner.clone();
+        let (mut ready, settings) =
+            (std::mem::replace(&mut self.inner, clone), Arc::clone(&self.settings));
+        let handler: Handler = Box::new(move |request| Box::pin(ready.call(request)));
+        Box::pin(async move {
+            Ok(protect(&settings, handler, request).await.unwrap_or_else(|rollback| rollback.0))
+        })
+    }
+}
+
+type Handler = Box<
+    dyn FnOnce(Request) -> Pin<Box<dyn Future<Output = Result<Response, Infallible>> + Send>>
+        + Send,
+>;
+
+async fn protect(
+    settings: &IdempotencyLayer,
+    handler: Handler,
+    request: Request,
+) -> Result<Response, Rollback> {
+    let (mut parts, body) = request.into_parts();
+    if parts.extensions.get::<Loan>().is_some() {
+        return Err(
+            Error::new(ErrorKind::Misconfigured, "a route has two IdempotencyLayers").into()
+        );
+    }
+    let scope = (settings.scope)(&mut parts).await.map_err(Rollback)?;
+    let key = IdempotencyKey::from_headers(&parts.headers)?;
+    if key.is_none() && !settings.key_is_optional {
+        return Err(missing_key().into());
+    }
+    let body = kit::read_body(body, settings.request_limit).await?;
+    let claim = key
+        .map(|key| Ok::<_, Error>((scope.key(key)?, fingerprint::of(&parts, &body)?)))
+        .transpose()?;
+    let request = Request::from_parts(parts, body.into());
+
+    let Some((identity, fingerprint)) = claim else {
+        let unprotected = onetime::transaction(&settings.pool, async |tx| {
+            run(settings, handler, request, tx).await
+        });
+        return unprotected
+            .await
+            .map(|(head, stored)| Response::from_parts(head, stored.body.into()));
+    };
+    let mut first_head = None;
+    let outcome = settings.operation.run(&settings.pool, &identity, fingerprint, async |tx| {
+        let (head, stored) = run(settings, handler, request, tx).await?;
+        first_head = Some(head);
+        Ok::<_, Rollback>(stored)
+    });
+    let stored = outcome.await?.into_value();
+    Ok(match first_head {
+        Some(head) => Response::from_parts(head, stored.body.into()),
+        None => stored.replay(),
+    })
+}
+
+/// Ends the loan on every way out, cancellation included.
+struct Lent(Loan);
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
+async fn run(
+    settings: &IdempotencyLayer,
+    handler: Handler,
+    mut request: Request,
+    tx: &Tx<'_>,
+) -> Result<(Parts, Stored), Rollback> {
+    let lent = Lent(Loan::of(kit::detach(tx)?));
+    request.extensions_mut().insert(lent.0.clone());
+    let Ok(response) = handler(request).await;
+    let status = response.status();
+    if !(status.is_success()
+        || status.is_redirection()
+        || response.extensions().get::<Final<()>>().is_some())
+    {
+        return Err(Rollback(response));
+    }
+    let (head, body) = response.into_parts();
+    let body = kit::read_body(body, settings.response_limit).await.map_err(|error| match error
+        .kind()
+    {
+        ErrorKind::TooLarge => Error::new(
+            ErrorKind::ResponseTooLarge,
+            format!("the response is over {} bytes", settings.response_limit),
+        ),
+        _ => Error::other(error),
+    })?;
+    let safe = head.headers.iter().filter(|(name, _)| settings.stored_headers.contains(name));
+    let headers = safe.map(|(name, value)| (name.clone(), value.clone())).collect();
+    Ok((head, Stored { status, headers, body }))
+}

@@ -1,0 +1,133 @@
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+
+use onetime::{Error, ErrorKind};
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+const MAX_REASON_BYTES: usize = 2048;
+
+/// One attempt at delivering a message. It is cheap to clone.
+#[derive(Clone)]
+pub struct Delivery(pub(crate) Arc<Leased>);
+
+pub(crate) struct Leased {
+    pub lease: Lease,
+    pub claim_id: Option<Uuid>,
+    pub partition: String,
+    pub topic: String,
+    pub headers: BTreeMap<String, String>,
+    pub payload: Vec<u8>,
+}
+
+/// What it takes to report on an attempt.
+#[derive(Clone, Copy)]
+pub(crate) struct Lease {
+    pub message_id: Uuid,
+    pub lease_id: Uuid,
+    pub attempt: u32,
+    pub ordered: bool,
+}
+
+impl Delivery {
+    /// The message's id. It is the same at every attempt: receivers deduplicate on it.
+    pub fn id(&self) -> Uuid {
+        self.0.lease.message_id
+    }
+
+    /// The claim that sent the message, if one did.
+    pub fn claim_id(&self) -> Option<Uuid> {
+        self.0.claim_id
+    }
+
+    /// The partition's name.
+    pub fn partition(&self) -> &str {
+        &self.0.partition
+    }
+
+    /// The topic.
+    pub fn topic(&self) -> &str {
+        &self.0.topic
+    }
+
+    /// Which attempt this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.0.lease.attempt
+    }
+
+    /// The header of this name, in any letter case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.0.headers.get(&name.to_ascii_lowercase()).map(String::as_str)
+    }
+
+    /// All headers, by name.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// The bytes that were enqueued.
+    pub fn payload(&self) -> &[u8] {
+        &self.0.payload
+    }
+
+    /// The payload, read as JSON.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        serde_json::from_slice(self.payload()).map_err(|cause| {
+            Error::new(ErrorKind::Undecodable, "the payload is not the expected JSON")
+                .with_source(cause)
+        })
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Delivery");
+        fields
+            .field("id", &self.id())
+            .field("topic", &self.topic())
+            .field("attempt", &self.attempt());
+        fields.finish_non_exhaustive()
+    }
+}
+
+/// Why a delivery failed, and what to do next. `?` turns any error into one that is retried.
+///
+/// The first 2 KiB of the reason are stored with the message, and never logged.
+#[derive(Clone)]
+#[must_use]
+pub struct Failure {
+    pub(crate) reason: String,
+    pub(crate) permanent: bool,
+    pub(crate) not_before: Duration,
+}
+
+impl Failure {
+    /// Try again after the backoff, until the attempts run out.
+    pub fn retry(reason: impl fmt::Display) -> Self {
+        // PostgreSQL's text cannot hold NUL.
+        let mut reason = reason.to_string().replace('\0', "\u{fffd}");
+        reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
+        Self { reason, permanent: false, not_before: Duration::ZERO }
+    }
+
+    /// Do not try again: the message is dead until an operator retries it.
+    pub fn permanent(reason: impl fmt::Display) -> Self {
+        Self { permanent: true, ..Self::retry(reason) }
+    }
+
+    /// Waits at least this long before the next attempt.
+    pub fn after(self, not_before: Duration) -> Self {
+        Self { not_before, ..self }
+    }
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::retry(error)
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Failure").field("permanent", &self.permanent).finish_non_exhaustive()
+    }
+}

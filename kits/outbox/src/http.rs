@@ -1,0 +1,128 @@
+use std::{
+    fmt,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT, prelude::BASE64_STANDARD};
+use hmac::{Hmac, KeyInit, Mac};
+use onetime::{Error, ErrorKind};
+use reqwest::{
+    Client, ClientBuilder, StatusCode, Url,
+    header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},
+    redirect::Policy,
+};
+use sha2::Sha256;
+
+use crate::{Delivery, Failure};
+
+/// A receiver cannot park a message for longer than this.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// The only headers of a message that are sent on. Others could redirect or authorise.
+const FORWARDED: [&str; 4] = ["content-type", "traceparent", "tracestate", "baggage"];
+
+/// Posts messages to one URL as [Standard Webhooks](https://www.standardwebhooks.com), with
+/// the message's id as `webhook-id`. Give it to [`Relay::post`](crate::Relay::post).
+///
+/// A 2xx is a success and a 410 is permanent. Anything else, a redirect included, is retried,
+/// no sooner than its `Retry-After`.
+#[derive(Clone)]
+pub struct HttpHandler {
+    client: Client,
+    url: Url,
+    keys: Vec<Hmac<Sha256>>,
+}
+
+impl HttpHandler {
+    /// A handler that signs with `secret`: base64, with or without `whsec_` before it.
+    pub fn new(url: &str, secret: &str) -> Result<Self, Error> {
+        Self::with_client(url, secret, Client::builder())
+    }
+
+    /// As [`new`](Self::new), with your own proxy or TLS settings. Redirects are turned off.
+    pub fn with_client(url: &str, secret: &str, client: ClientBuilder) -> Result<Self, Error> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url =
+            url.ok_or_else(|| misconfigured("the URL must be an absolute http or https one"))?;
+        let client = client.redirect(Policy::none()).build();
+        let client = client.map_err(|cause| misconfigured("no HTTP client").with_source(cause))?;
+        Self { client, url, keys: Vec::new() }.also_sign_with(secret)
+    }
+
+    /// Adds a signature under another secret, while the receiver changes over.
+    pub fn also_sign_with(mut self, secret: &str) -> Result<Self, Error> {
+        let secret = secret.trim();
+        let key =
+            STANDARD_PAD_INDIFFERENT.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok();
+        let key = key.filter(|key| !key.is_empty()).and_then(|key| Hmac::new_from_slice(&key).ok());
+        self.keys.push(key.ok_or_else(|| misconfigured("the secret is not whsec_ and base64"))?);
+        Ok(self)
+    }
+
+    /// Posts one message. Call it from a handler of your own to choose among several receivers.
+    pub async fn deliver(&self, delivery: &Delivery) -> Result<(), Failure> {
+        let request = self.client.post(self.url.clone()).headers(self.headers(delivery)?);
+        // A URL may hold a credential.
+        let sent = request.body(delivery.payload().to_vec()).send().await;
+        let response =
+            sent.map_err(|cause| Failure::retry(format!("{:?}", cause.without_url())))?;
+        let reason = format!("the receiver answered {}", response.status());
+        match response.status() {
+            status if status.is_success() => Ok(()),
+            StatusCode::GONE => Err(Failure::permanent(reason)),
+            _ => {
+                Err(Failure::retry(reason)
+                    .after(retry_after(response.headers()).unwrap_or_default()))
+            }
+        }
+    }
+
+    fn headers(&self, delivery: &Delivery) -> Result<HeaderMap, Failure> {
+        let id = delivery.id().to_string();
+        let timestamp = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs().to_string();
+        let signatures = self.keys.iter().map(|key| {
+            let mac = key
+                .clone()
+                .chain_update(format!("{id}.{timestamp}."))
+                .chain_update(delivery.payload());
+            format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()))
+        });
+        let signatures = signatures.collect::<Vec<_>>().join(" ");
+        let ours = [
+            ("content-type", "application/json"),
+            ("webhook-id", &id),
+            ("webhook-timestamp", &timestamp),
+            ("webhook-signature", &signatures),
+        ];
+        let forwarded =
+            FORWARDED.into_iter().filter_map(|name| Some((name, delivery.header(name)?)));
+        let mut headers = HeaderMap::new();
+        for (name, value) in ours.into_iter().chain(forwarded) {
+            let invalid = |_| Failure::permanent(format!("the header {name} is not valid in HTTP"));
+            headers.insert(
+                HeaderName::from_static(name),
+                HeaderValue::from_str(value).map_err(invalid)?,
+            );
+        }
+        Ok(headers)
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let pause = match text.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()?,
+    };
+    Some(pause.min(LONGEST_RETRY_AFTER))
+}
+
+fn misconfigured(detail: &'static str) -> Error {
+    Error::new(ErrorKind::Misconfigured, detail)
+}
+
+impl fmt::Debug for HttpHandler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpHandler").field("host", &self.url.host_str()).finish_non_exhaustive()
+    }
+}

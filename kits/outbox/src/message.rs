@@ -1,0 +1,227 @@
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use onetime::{
+    Error, ErrorKind, Partition,
+    kit::{self, check_text, framed_hash},
+};
+use serde::{Deserialize, Serialize};
+use uuid::{Builder, Uuid};
+
+/// The largest payload: 32 MiB. On MySQL it must also fit the server's `max_allowed_packet`.
+pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
+
+const MAX_HEADER_BYTES: usize = 16 << 10;
+const MAX_KEY_BYTES: usize = 4096;
+
+/// A message to enqueue. Its limits are checked when it is.
+#[derive(Clone)]
+#[must_use]
+pub struct Message {
+    partition: Partition,
+    topic: String,
+    payload: Vec<u8>,
+    label: Option<String>,
+    headers: BTreeMap<String, String>,
+    delay: Duration,
+    ordering_key: Option<String>,
+    logical_key: Option<(String, Duration)>,
+}
+
+/// Proof that a message was accepted. It says nothing of delivery, so it can be replayed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Receipt {
+    id: Uuid,
+}
+
+impl Receipt {
+    pub(crate) fn new(id: Uuid) -> Self {
+        Self { id }
+    }
+
+    /// The message's id, which every delivery carries.
+    pub fn id(&self) -> Uuid {
+        self.id
+    }
+}
+
+impl Message {
+    /// A message of any bytes. The topic (1-255 bytes) chooses its handler.
+    pub fn new(
+        partition: Partition,
+        topic: impl Into<String>,
+        payload: impl Into<Vec<u8>>,
+    ) -> Self {
+        Self {
+            partition,
+            topic: topic.into(),
+            payload: payload.into(),
+            label: None,
+            headers: BTreeMap::new(),
+            delay: Duration::ZERO,
+            ordering_key: None,
+            logical_key: None,
+        }
+    }
+
+    /// A message whose payload is `value` as JSON.
+    pub fn json(
+        partition: Partition,
+        topic: impl Into<String>,
+        value: &impl Serialize,
+    ) -> Result<Self, Error> {
+        let payload = serde_json::to_vec(value).map_err(|cause| {
+            Error::new(ErrorKind::Unencodable, "the payload has no JSON form").with_source(cause)
+        })?;
+        Ok(Self::new(partition, topic, payload))
+    }
+
+    /// Tells apart the messages that one claim sends to one topic (1-4096 bytes).
+    pub fn label(self, label: impl Into<String>) -> Self {
+        Self { label: Some(label.into()), ..self }
+    }
+
+    /// Adds a header, such as `traceparent`. Names are kept in lower case; all headers
+    /// together may take 16 KiB.
+    pub fn header(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
+        self.headers.insert(name.as_ref().to_ascii_lowercase(), value.into());
+        self
+    }
+
+    /// Holds the message back for this long.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
+    /// Delivers the partition's messages with this key (1-4096 bytes) one at a time, in commit
+    /// order. Transactions that enqueue under one key wait for each other.
+    pub fn ordering_key(self, key: impl Into<String>) -> Self {
+        Self { ordering_key: Some(key.into()), ..self }
+    }
+
+    /// Accepts one message with this key (1-4096 bytes) per partition for `retention`, whichever
+    /// claim sends it. A repeat gets the first receipt.
+    pub fn logical_key(self, key: impl Into<String>, retention: Duration) -> Self {
+        Self { logical_key: Some((key.into(), retention)), ..self }
+    }
+
+    pub(crate) fn seal(self, claim_id: Option<Uuid>) -> Result<Sealed, Error> {
+        check_topic(&self.topic)?;
+        if self.payload.len() > MAX_PAYLOAD_BYTES {
+            return Err(too_large("a payload", MAX_PAYLOAD_BYTES));
+        }
+        let header_bytes: usize =
+            self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if header_bytes > MAX_HEADER_BYTES {
+            return Err(too_large("a message's headers", MAX_HEADER_BYTES));
+        }
+        let partition = self.partition.as_str();
+        let checked = |what, key: &str| check_text(ErrorKind::InvalidKey, what, key, MAX_KEY_BYTES);
+        let hashed = |what, domain, key: &str| {
+            checked(what, key).map(|()| framed_hash([domain, partition, key]))
+        };
+        self.label.as_deref().map(|label| checked("a label", label)).transpose()?;
+        let ordering_key = (self.ordering_key.as_deref())
+            .map(|key| hashed("an ordering key", "onetime.outbox.ordering.v1", key))
+            .transpose()?;
+        let logical_key = match &self.logical_key {
+            Some((_, retention)) if kit::millis(*retention) == 0 => {
+                return Err(Error::new(ErrorKind::Misconfigured, "a retention must not be zero"));
+            }
+            Some((key, retention)) => Some((
+                hashed("a logical key", "onetime.outbox.logical.v1", key)?,
+                kit::millis(*retention),
+            )),
+            None => None,
+        };
+        let label = self.label.as_deref().unwrap_or_default();
+        Ok(Sealed {
+            id: claim_id.map_or_else(Uuid::now_v7, |claim| derived_id(claim, &self.topic, label)),
+            claim_id,
+            digest: framed_hash([
+                &b"onetime.outbox.content.v1"[..],
+                partition.as_bytes(),
+                self.topic.as_bytes(),
+                ordering_key.as_ref().map_or(&[][..], |key| key),
+                &self.payload,
+            ]),
+            headers: (!self.headers.is_empty())
+                .then(|| serde_json::json!(self.headers).to_string()),
+            delay_ms: kit::millis(self.delay),
+            ordering_key,
+            logical_key,
+            partition: self.partition,
+            topic: self.topic,
+            payload: self.payload,
+        })
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message").field("topic", &self.topic).finish_non_exhaustive()
+    }
+}
+
+/// A checked message, in the form in which it is stored.
+pub(crate) struct Sealed {
+    pub id: Uuid,
+    pub claim_id: Option<Uuid>,
+    pub partition: Partition,
+    pub topic: String,
+    pub payload: Vec<u8>,
+    pub digest: [u8; 32],
+    pub headers: Option<String>,
+    pub delay_ms: i64,
+    pub ordering_key: Option<[u8; 32]>,
+    /// The key's hash and its retention.
+    pub logical_key: Option<([u8; 32], i64)>,
+}
+
+pub(crate) fn check_topic(topic: &str) -> Result<(), Error> {
+    check_text(ErrorKind::Misconfigured, "a topic", topic, 255)
+}
+
+fn too_large(what: &str, limit: usize) -> Error {
+    Error::new(ErrorKind::TooLarge, format!("{what} may take at most {limit} bytes"))
+}
+
+/// It starts with the claim's time, so ids stay in order and a claim's messages lie together.
+fn derived_id(claim_id: Uuid, topic: &str, label: &str) -> Uuid {
+    let claim = claim_id.as_bytes();
+    let hash =
+        framed_hash([b"onetime.outbox.id.v1", &claim[..], topic.as_bytes(), label.as_bytes()]);
+    let bytes = std::array::from_fn(|at| if at < 6 { claim[at] } else { hash[at] });
+    Builder::from_custom_bytes(bytes).into_uuid()
+}
+
+/// The first and the last id that a claim's messages can have.
+pub(crate) fn id_range(claim_id: Uuid) -> [Uuid; 2] {
+    const AFTER_TIME: u128 = u128::MAX >> 48;
+    [claim_id.as_u128() & !AFTER_TIME, claim_id.as_u128() | AFTER_TIME].map(Uuid::from_u128)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hashes_are_pinned() {
+        let claim = Uuid::from_u128(0x0193_f5a2_7c00_7abc_8def_0123_4567_89ab);
+        let message = Message::new(Partition::new("acme").unwrap(), "receipt", "{}").label("a");
+        let message = message.ordering_key("o").logical_key("l", Duration::from_secs(1));
+        let sealed = message.seal(Some(claim)).unwrap();
+        assert_eq!(sealed.id.to_string(), "0193f5a2-7c00-8f8e-8dec-c0fce09f39bb");
+        assert_eq!(
+            hex::encode(sealed.ordering_key.unwrap()),
+            "45c5fedd7544aa2ca120f23c437eb383189019df891051db10976be605f6d29a"
+        );
+        assert_eq!(
+            hex::encode(sealed.logical_key.unwrap().0),
+            "2ff7be043ab7ba5fe174bf5565b08b24678deedc856b1e46bca0a847077bc953"
+        );
+        assert_eq!(
+            hex::encode(sealed.digest),
+            "c9475763bdbe3d909fb13e2e014cbd01f65a1ab6bbef12fd3ff65423148a3d27"
+        );
+    }
+}

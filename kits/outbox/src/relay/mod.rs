@@ -1,0 +1,150 @@
+mod engine;
+#[cfg(feature = "listen")]
+mod listen;
+
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use onetime::{Error, Tx, kit::Work};
+use sea_orm::DatabaseConnection;
+
+pub(crate) use engine::Engine;
+
+use crate::{Delivery, Failure, Outbox, message::check_topic, store::MAX_BATCH};
+
+/// What a successful handler leaves for the relay to do.
+enum Done {
+    Mark,
+    AlreadyMarked,
+}
+
+type Handler = Arc<dyn Fn(Delivery) -> BoxFuture<'static, Result<Done, Failure>> + Send + Sync>;
+
+/// Delivers messages to handlers, by topic. Any number of relays may share a database, and a
+/// topic with no handler here is left for another.
+#[derive(Clone)]
+#[must_use]
+pub struct Relay {
+    outbox: Outbox,
+    pool: DatabaseConnection,
+    handlers: BTreeMap<String, Handler>,
+    concurrency: usize,
+    timeout: Duration,
+    poll_interval: Duration,
+    #[cfg(feature = "listen")]
+    listens: bool,
+}
+
+impl Relay {
+    pub(crate) fn new(outbox: Outbox, pool: DatabaseConnection) -> Self {
+        Self {
+            outbox,
+            pool,
+            handlers: BTreeMap::new(),
+            concurrency: 16,
+            timeout: Duration::from_secs(30),
+            poll_interval: Duration::from_secs(1),
+            #[cfg(feature = "listen")]
+            listens: false,
+        }
+    }
+
+    /// Handles a topic, in place of any earlier handler. No transaction is held meanwhile, and
+    /// a message may come more than once.
+    pub fn handle<F>(
+        mut self,
+        topic: impl Into<String>,
+        handler: impl Fn(Delivery) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let marked =
+            move |delivery| handler(delivery).map(|sent| sent.map(|()| Done::Mark)).boxed();
+        self.handlers.insert(topic.into(), Arc::new(marked));
+        self
+    }
+
+    /// Handles a topic in a transaction that also completes the message, so the handler's
+    /// writes commit once. Each running handler holds a connection.
+    pub fn handle_in_transaction<F>(
+        mut self,
+        topic: impl Into<String>,
+        handler: impl Fn(Tx<'static>, Delivery) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let shared = Arc::new((self.outbox.clone(), self.pool.clone(), handler));
+        let transactional = move |delivery: Delivery| {
+            let shared = Arc::clone(&shared);
+            async move {
+                let (outbox, pool, handler) = &*shared;
+                let work = Work::begin_checked(pool).await?;
+                // Marking first locks the row, so no other relay takes it while the handler runs.
+                let handled = match outbox.mark_delivered(work.tx(), &delivery).await {
+                    Ok(true) => handler(work.tx().clone(), delivery).await,
+                    Ok(false) => Err(Failure::retry("the lease was lost")),
+                    Err(error) => Err(error.into()),
+                };
+                work.finish(handled).await.map(|()| Done::AlreadyMarked)
+            }
+            .boxed()
+        };
+        self.handlers.insert(topic.into(), Arc::new(transactional));
+        self
+    }
+
+    /// Posts a topic's messages over HTTP.
+    #[cfg(feature = "http")]
+    pub fn post(self, topic: impl Into<String>, handler: crate::HttpHandler) -> Self {
+        self.handle(topic, move |delivery| {
+            let handler = handler.clone();
+            async move { handler.deliver(&delivery).await }
+        })
+    }
+
+    /// How many deliveries run at once, from 1 to 10,000. It is also the most that are leased
+    /// in one batch and held in memory. The default is 16.
+    pub fn concurrency(self, deliveries: usize) -> Self {
+        Self { concurrency: deliveries.clamp(1, MAX_BATCH), ..self }
+    }
+
+    /// How long a handler may take; the default is 30 seconds. A lease lasts twice as long.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// How often an idle relay looks for retries, delayed messages and missed wake-ups. The
+    /// default is a second, and the least 10 milliseconds.
+    pub fn poll_interval(self, interval: Duration) -> Self {
+        Self { poll_interval: interval.max(Duration::from_millis(10)), ..self }
+    }
+
+    /// Also wakes when an outbox [notifies](Outbox::notify) on PostgreSQL. It keeps one of the
+    /// pool's connections, which must not pass through a transaction pooler.
+    #[cfg(feature = "listen")]
+    pub fn listen(self) -> Self {
+        Self { listens: true, ..self }
+    }
+
+    /// Delivers until `shutdown` resolves, then waits for running handlers and records their
+    /// results. Database errors are logged and outlasted; only a bad setting ends it early.
+    pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
+        let mut engine = Engine::new(&self)?;
+        #[cfg(feature = "listen")]
+        let shutdown = listen::until(&self, shutdown);
+        engine.run(shutdown).await;
+        Ok(())
+    }
+
+    fn topics(&self) -> Result<Vec<&str>, Error> {
+        self.handlers.keys().map(|topic| check_topic(topic).map(|()| topic.as_str())).collect()
+    }
+}
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Relay").field("topics", &self.handlers.keys()).finish_non_exhaustive()
+    }
+}

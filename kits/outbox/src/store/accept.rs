@@ -1,0 +1,191 @@
+//! Writes new messages, leaving out the ones that were accepted before.
+
+use std::collections::{BTreeMap, HashMap};
+
+use onetime::{
+    Error, ErrorKind, Schema, Tx,
+    kit::{Guard, Sql},
+};
+use sea_orm::{ConnectionTrait, DbBackend, Value};
+use uuid::Uuid;
+
+use super::{
+    lines::{self, Place},
+    mysql, upserts,
+};
+use crate::message::Sealed;
+
+pub(super) const ROWS_PER_STATEMENT: usize = 500;
+const BYTES_PER_STATEMENT: usize = 1 << 20;
+
+/// The id that each message goes by, in order.
+pub(crate) async fn accept(
+    tx: &Tx<'_>,
+    schema: &Schema,
+    messages: Vec<Sealed>,
+) -> Result<Vec<Uuid>, Error> {
+    match (&messages[..], upserts(tx).skip_counted) {
+        ([], _) => return Ok(Vec::new()),
+        // The common case is one statement, and so needs no guard.
+        ([only], Some(skip)) if only.ordering_key.is_none() && only.logical_key.is_none() => {
+            if insert(tx, schema, row(only, only.payload.clone(), None).into(), skip).await? == 1 {
+                return Ok(vec![only.id]);
+            }
+        }
+        _ => {}
+    }
+    let guard = Guard::arm(tx, schema).await?;
+    let mut known = stored_digests(tx, schema, &messages).await?;
+    let firsts = take_logical_keys(tx, schema, &messages).await?;
+    let (mut ids, mut fresh) = (Vec::with_capacity(messages.len()), Vec::new());
+    for message in messages {
+        let first = message.logical_key.and_then(|(key, _)| firsts.get(&key[..]));
+        let id = first.map_or(message.id, |(id, _)| *id);
+        if first.is_some_and(|(_, digest)| digest[..] != message.digest) {
+            return Err(conflict("another message has this logical key"));
+        }
+        match known.get(&id) {
+            Some(digest) if digest[..] != message.digest => {
+                return Err(conflict("this claim sent another message to the topic: label each"));
+            }
+            None if id == message.id => {
+                known.insert(id, message.digest.to_vec());
+                fresh.push(message);
+            }
+            _ => {}
+        }
+        ids.push(id);
+    }
+    insert_all(tx, schema, fresh).await?;
+    guard.clear().await?;
+    Ok(ids)
+}
+
+fn conflict(detail: &'static str) -> Error {
+    Error::new(ErrorKind::MessageConflict, detail)
+}
+
+/// Only a claim's own transaction can have written its ids, so no lock is needed.
+async fn stored_digests(
+    tx: &Tx<'_>,
+    schema: &Schema,
+    messages: &[Sealed],
+) -> Result<HashMap<Uuid, Vec<u8>>, Error> {
+    let mut digests = HashMap::new();
+    for chunk in messages.chunks(ROWS_PER_STATEMENT).filter(|chunk| chunk[0].claim_id.is_some()) {
+        let select = Sql::new(schema, "SELECT id, digest FROM {onetime_outbox} WHERE id {in}");
+        for row in select.bind_list(chunk.iter().map(|message| message.id)).rows(tx).await? {
+            digests.insert(row.try_get_by_index(0)?, row.try_get_by_index(1)?);
+        }
+    }
+    Ok(digests)
+}
+
+/// The id and digest of the first message under each logical key, which may be one of these.
+async fn take_logical_keys(
+    tx: &Tx<'_>,
+    schema: &Schema,
+    messages: &[Sealed],
+) -> Result<HashMap<Vec<u8>, (Uuid, Vec<u8>)>, Error> {
+    // Sorted, so that two batches cannot deadlock.
+    let mut wanted = BTreeMap::new();
+    for message in messages {
+        if let Some((key, retention_ms)) = message.logical_key {
+            wanted.entry(key).or_insert((message, retention_ms));
+        }
+    }
+    let mut firsts = HashMap::new();
+    for chunk in Vec::from_iter(wanted).chunks(ROWS_PER_STATEMENT) {
+        let text = format!(
+            "INSERT INTO {{onetime_outbox_logical_keys}} (id, message_id, digest, partition_name, \
+             expires_at) VALUES {} {}",
+            vec!["(?, ?, ?, ?, {now} + ?)"; chunk.len()].join(", "),
+            upserts(tx).skip,
+        );
+        let values = chunk.iter().flat_map(|(key, (message, retention_ms))| -> [Value; 5] {
+            let partition = message.partition.as_str();
+            [
+                key[..].into(),
+                message.id.into(),
+                message.digest[..].into(),
+                partition.into(),
+                (*retention_ms).into(),
+            ]
+        });
+        Sql::new(schema, text).bind_all(values).execute(tx).await?;
+        let text = "SELECT id, message_id, digest FROM {onetime_outbox_logical_keys} {by_id} \
+            WHERE id {in} ORDER BY id {for_update}";
+        let keys = chunk.iter().map(|(key, _)| key.to_vec());
+        let rows = Sql::new(schema, text).bind_list(keys).rows(tx).await?;
+        if rows.len() != chunk.len() {
+            return Err(Error::new(ErrorKind::Conflict, "a logical key was pruned at this moment"));
+        }
+        for row in rows {
+            firsts.insert(
+                row.try_get_by_index(0)?,
+                (row.try_get_by_index(1)?, row.try_get_by_index(2)?),
+            );
+        }
+    }
+    Ok(firsts)
+}
+
+async fn insert_all(tx: &Tx<'_>, schema: &Schema, messages: Vec<Sealed>) -> Result<(), Error> {
+    let places = lines::join(tx, schema, &messages).await?;
+    let (mut values, mut bytes) = (Vec::new(), 0);
+    for (mut message, place) in messages.into_iter().zip(places) {
+        let size = message.payload.len() + message.headers.as_ref().map_or(0, String::len);
+        let full = values.len() == ROWS_PER_STATEMENT * VALUES_PER_ROW
+            || bytes + size > BYTES_PER_STATEMENT;
+        if full && !values.is_empty() {
+            insert(tx, schema, std::mem::take(&mut values), "").await?;
+            bytes = 0;
+        }
+        if size > BYTES_PER_STATEMENT && tx.get_database_backend() == DbBackend::MySql {
+            mysql::check_packet(tx, schema, size).await?;
+        }
+        bytes += size;
+        let payload = std::mem::take(&mut message.payload);
+        values.extend(row(&message, payload, place));
+    }
+    if !values.is_empty() {
+        insert(tx, schema, values, "").await?;
+    }
+    Ok(())
+}
+
+const VALUES_PER_ROW: usize = 12;
+
+fn row(message: &Sealed, payload: Vec<u8>, place: Option<Place>) -> [Value; VALUES_PER_ROW] {
+    let state = if place.is_some_and(|place| !place.is_head()) { "waiting" } else { "pending" };
+    [
+        message.id.into(),
+        message.claim_id.into(),
+        message.partition.as_str().into(),
+        message.topic.as_str().into(),
+        state.into(),
+        message.ordering_key.map(Vec::from).into(),
+        place.map(|Place(ordinal)| ordinal).into(),
+        message.digest[..].into(),
+        message.headers.clone().into(),
+        payload.into(),
+        message.delay_ms.into(),
+        message.delay_ms.into(),
+    ]
+}
+
+async fn insert(
+    tx: &Tx<'_>,
+    schema: &Schema,
+    values: Vec<Value>,
+    on_conflict: &str,
+) -> Result<u64, Error> {
+    let row = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {now} + ?, {now} + ?, {now}, 0)";
+    let text = format!(
+        "INSERT INTO {{onetime_outbox}} (id, claim_id, partition_name, topic, state, ordering_key, \
+         ordinal, digest, headers, payload, available_at, due_at, created_at, attempts) \
+         VALUES {} {on_conflict}",
+        vec![row; values.len() / VALUES_PER_ROW].join(", "),
+    );
+    Sql::new(schema, text).bind_all(values).execute(tx).await
+}

@@ -1,0 +1,140 @@
+//! Messages with one ordering key form a line. Only its head is `pending`; the rest are
+//! `waiting`, outside the index that relays read, so a stuck line slows no other.
+//!
+//! The key has a row for as long as its line has a head. Enqueuers hold that row's lock until
+//! they commit, so ordinals follow commit order. A finished head keeps its place, marked by a
+//! missing `expires_at`, until [`advance_lines`] has passed it on.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use onetime::{
+    Error, ErrorKind, Schema, Tx,
+    kit::{Sql, Work},
+};
+use sea_orm::{DatabaseConnection, Value};
+use uuid::Uuid;
+
+use super::{accept::ROWS_PER_STATEMENT, upserts};
+use crate::message::Sealed;
+
+const FINISHED_HEADS: &str =
+    "{onetime_outbox} AS head WHERE finished_at IS NOT NULL AND expires_at IS NULL";
+
+#[derive(Clone, Copy)]
+pub(super) struct Place(pub i64);
+
+impl Place {
+    /// Ordinals start again with each new row of the key.
+    pub(super) fn is_head(self) -> bool {
+        self.0 == 1
+    }
+}
+
+/// Gives each ordered message the next place in its line.
+pub(super) async fn join(
+    tx: &Tx<'_>,
+    schema: &Schema,
+    messages: &[Sealed],
+) -> Result<Vec<Option<Place>>, Error> {
+    // Sorted, so that two batches cannot deadlock.
+    let mut joining = BTreeMap::new();
+    for message in messages {
+        if let Some(key) = &message.ordering_key {
+            joining.entry(&key[..]).or_insert((0i64, message.partition.as_str())).0 += 1;
+        }
+    }
+    let mut last_before: HashMap<Vec<u8>, i64> = HashMap::new();
+    for chunk in Vec::from_iter(&joining).chunks(ROWS_PER_STATEMENT) {
+        let text = format!(
+            "INSERT INTO {{onetime_outbox_ordering_keys}} (id, last_ordinal, partition_name) VALUES {} {}",
+            vec!["(?, ?, ?)"; chunk.len()].join(", "),
+            upserts(tx).add_ordinals,
+        );
+        let values = chunk.iter().flat_map(|&(&key, &(count, partition))| -> [Value; 3] {
+            [key.into(), count.into(), partition.into()]
+        });
+        Sql::new(schema, text).bind_all(values).execute(tx).await?;
+        let text = "SELECT id, last_ordinal FROM {onetime_outbox_ordering_keys} WHERE id {in}";
+        let keys = chunk.iter().map(|(key, _)| key.to_vec());
+        for row in Sql::new(schema, text).bind_list(keys).rows(tx).await? {
+            let (key, last): (Vec<u8>, i64) = row.try_get_many_by_index()?;
+            let joined = joining.get(&key[..]).map_or(0, |&(count, _)| count);
+            last_before.insert(key, last - joined);
+        }
+    }
+    let mut next_place = |key: [u8; 32]| {
+        let last = last_before.get_mut(&key[..]).ok_or_else(Work::lost)?;
+        *last += 1;
+        Ok(Place(*last))
+    };
+    messages.iter().map(|message| message.ordering_key.map(&mut next_place).transpose()).collect()
+}
+
+/// Makes the next message of each finished head pending. Returns whether some are left over.
+pub(crate) async fn advance_lines(
+    pool: &DatabaseConnection,
+    schema: &Schema,
+    retention_ms: i64,
+) -> Result<bool, Error> {
+    // Most outboxes have no lines, and are spared the transaction.
+    let any =
+        Sql::new(schema, format!("SELECT 1 FROM {FINISHED_HEADS} ORDER BY expires_at LIMIT 1"));
+    if any.row(pool).await?.is_none() {
+        return Ok(false);
+    }
+    let work = Work::begin_housekeeping(pool).await?;
+    let left_over = advance(work.tx(), schema, retention_ms).await;
+    work.finish(left_over).await
+}
+
+async fn advance(tx: &Tx<'_>, schema: &Schema, retention_ms: i64) -> Result<bool, Error> {
+    const BATCH: usize = 2000;
+    let text = format!(
+        "SELECT id, ordering_key, (SELECT id FROM {{onetime_outbox}} AS later \
+           WHERE later.ordering_key = head.ordering_key AND later.state = 'waiting' \
+           ORDER BY later.ordinal LIMIT 1) AS next_id \
+         FROM {FINISHED_HEADS} ORDER BY expires_at LIMIT {BATCH} {{skip_locked}}"
+    );
+    let rows = Sql::new(schema, text).rows(tx).await?;
+    let heads = rows.iter().map(|row| row.try_get_many_by_index());
+    let heads: Vec<(Uuid, Vec<u8>, Option<Uuid>)> = heads.collect::<Result<_, _>>()?;
+
+    let successors: Vec<Uuid> = heads.iter().filter_map(|head| head.2).collect();
+    let text = "UPDATE {onetime_outbox} {by_id} SET state = 'pending' WHERE id {in} AND finished_at IS NULL";
+    let expected = successors.len() as u64;
+    if expected > 0 && Sql::new(schema, text).bind_list(successors).execute(tx).await? != expected {
+        return Err(Error::new(
+            ErrorKind::Conflict,
+            "a waiting message was discarded at this moment",
+        ));
+    }
+
+    let ended = heads.iter().filter(|head| head.2.is_none()).map(|head| head.1.clone());
+    let retired = retire(tx, schema, ended.collect()).await?;
+    let passed_on = heads.iter().filter(|head| head.2.is_some() || retired.contains(&head.1));
+    let text = "UPDATE {onetime_outbox} {by_id} SET expires_at = {now} + ? WHERE id {in}";
+    let update = Sql::new(schema, text).bind(retention_ms).bind_list(passed_on.map(|head| head.0));
+    Ok(update.execute(tx).await? < heads.len() as u64 || heads.len() == BATCH)
+}
+
+/// Deletes the keys of empty lines, except those that an enqueuer holds or has just extended.
+async fn retire(
+    tx: &Tx<'_>,
+    schema: &Schema,
+    keys: Vec<Vec<u8>>,
+) -> Result<HashSet<Vec<u8>>, Error> {
+    if keys.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let select = async |text: &str, keys: Vec<Vec<u8>>| -> Result<HashSet<Vec<u8>>, Error> {
+        let rows = Sql::new(schema, text).bind_list(keys).rows(tx).await?;
+        Ok(rows.iter().map(|row| row.try_get_by_index(0)).collect::<Result<_, _>>()?)
+    };
+    let text = "SELECT id FROM {onetime_outbox_ordering_keys} {by_id} WHERE id {in} {skip_locked}";
+    let locked = select(text, keys).await?;
+    let text = "SELECT DISTINCT ordering_key FROM {onetime_outbox} WHERE state = 'waiting' AND ordering_key {in}";
+    let empty = &locked - &select(text, locked.iter().cloned().collect()).await?;
+    let text = "{delete} {onetime_outbox_ordering_keys} AS doomed {by_id} WHERE id {in}";
+    Sql::new(schema, text).bind_list(empty.iter().cloned()).execute(tx).await?;
+    Ok(empty)
+}

@@ -1,0 +1,41 @@
+//! Helpers for your own tests.
+
+use onetime::Error;
+use sea_orm::ConnectionTrait;
+
+use crate::{Filter, Outbox, Relay, relay::Engine};
+
+/// Delivers everything that is due now, and counts the successes. Delayed messages, and failed
+/// ones that are backing off, are left.
+pub async fn drain(relay: &Relay) -> Result<u64, Error> {
+    Engine::new(relay)?.drain().await
+}
+
+/// The payloads of all of a topic's messages, in any state. Pass your transaction to see the
+/// ones that it has not committed yet.
+pub async fn enqueued(
+    outbox: &Outbox,
+    db: &impl ConnectionTrait,
+    topic: &str,
+) -> Result<Vec<Vec<u8>>, Error> {
+    let mut payloads = Vec::new();
+    for status in outbox.list(db, &Filter::all().topic(topic), u32::MAX).await? {
+        payloads.extend(outbox.payload(db, status.id).await?);
+    }
+    Ok(payloads)
+}
+
+/// Panics unless the topic has exactly these payloads, in any order.
+pub async fn assert_enqueued(
+    outbox: &Outbox,
+    db: &impl ConnectionTrait,
+    topic: &str,
+    expected: &[&str],
+) {
+    let mut found = enqueued(outbox, db, topic).await.expect("the outbox cannot be read");
+    found.sort();
+    let mut expected = expected.to_vec();
+    expected.sort_unstable();
+    let found: Vec<_> = found.iter().map(|payload| String::from_utf8_lossy(payload)).collect();
+    assert_eq!(found, expected, "the messages of the topic {topic:?}");
+}

@@ -1,0 +1,131 @@
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+use onetime::{Error, ErrorKind, Partition};
+use serde::{Serialize, de::DeserializeOwned};
+use uuid::Uuid;
+
+/// The most data that a link can carry, as JSON: 64 KiB.
+pub const MAX_DATA_BYTES: usize = 64 << 10;
+
+/// A link to issue.
+#[derive(Clone)]
+#[must_use]
+pub struct NewLink {
+    pub(crate) subject: String,
+    pub(crate) data: Option<String>,
+    pub(crate) lifetime: Option<Duration>,
+}
+
+impl NewLink {
+    /// A link for a subject (1-255 bytes), such as a user's id. It is stored in clear and
+    /// compared exactly.
+    pub fn new(subject: impl Into<String>) -> Self {
+        Self { subject: subject.into(), data: None, lifetime: None }
+    }
+
+    /// Attaches data. It stays in the database, and is not part of the token.
+    pub fn data(self, data: &impl Serialize) -> Result<Self, Error> {
+        let json = serde_json::to_string(data).map_err(|cause| {
+            Error::new(ErrorKind::Unencodable, "the link's data has no JSON form")
+                .with_source(cause)
+        })?;
+        if json.len() > MAX_DATA_BYTES {
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format!("a link's data is over {MAX_DATA_BYTES} bytes"),
+            ));
+        }
+        Ok(Self { data: Some(json), ..self })
+    }
+
+    /// Overrides the service's [lifetime](crate::Links::lifetime).
+    pub fn lifetime(self, lifetime: Duration) -> Self {
+        Self { lifetime: Some(lifetime), ..self }
+    }
+}
+
+/// A link that was just issued.
+#[derive(Clone)]
+pub struct Issued {
+    pub(crate) id: Uuid,
+    pub(crate) token: String,
+    pub(crate) expires_at: SystemTime,
+}
+
+impl Issued {
+    /// The link's id. It is no secret, and [`Links::token`](crate::Links::token) turns it into the token.
+    pub fn id(&self) -> Uuid {
+        self.id
+    }
+
+    /// The token for the URL: 53 letters and digits. Whoever has it can redeem the link.
+    pub fn token(&self) -> &str {
+        &self.token
+    }
+
+    /// The last instant at which it can be redeemed.
+    pub fn expires_at(&self) -> SystemTime {
+        self.expires_at
+    }
+}
+
+/// A valid link.
+#[derive(Clone)]
+pub struct Link {
+    pub(crate) id: Uuid,
+    pub(crate) partition: Partition,
+    pub(crate) subject: String,
+    pub(crate) data: Option<String>,
+    pub(crate) expires_at: SystemTime,
+}
+
+impl Link {
+    /// The link's id.
+    pub fn id(&self) -> Uuid {
+        self.id
+    }
+
+    /// The partition that it was issued in.
+    pub fn partition(&self) -> &Partition {
+        &self.partition
+    }
+
+    /// Whom it was issued for.
+    pub fn subject(&self) -> &str {
+        &self.subject
+    }
+
+    /// The attached data. A link without any reads as JSON's `null`.
+    pub fn data<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        serde_json::from_str(self.data.as_deref().unwrap_or("null")).map_err(|cause| {
+            Error::new(ErrorKind::Undecodable, "the link's data is not of this type")
+                .with_source(cause)
+        })
+    }
+
+    /// The last instant at which it can be redeemed.
+    pub fn expires_at(&self) -> SystemTime {
+        self.expires_at
+    }
+}
+
+impl fmt::Debug for NewLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NewLink").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Issued {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Issued").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Link").field("id", &self.id).finish_non_exhaustive()
+    }
+}

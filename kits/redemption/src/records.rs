@@ -1,0 +1,155 @@
+use std::fmt;
+
+use onetime::{
+    Clock, Db, Error, ErrorKind, Partition, Schema,
+    kit::{self, Rows, Sql, Upkeep},
+};
+use sea_orm::Value;
+use uuid::Uuid;
+
+use crate::store::VALID;
+
+/// The links of every purpose, for an operator. It needs no secret, and can make no token.
+#[derive(Clone, Debug, Default)]
+pub struct LinkRecords {
+    pub(crate) schema: Schema,
+    pub(crate) clock: Clock,
+}
+
+/// Selects links. Each call narrows it.
+#[derive(Clone)]
+#[must_use]
+pub struct Selection {
+    condition: String,
+    values: Vec<Value>,
+}
+
+/// The size of the links' table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// All links.
+    pub links: u64,
+    /// Links that can be redeemed.
+    pub valid: u64,
+    /// Links that a host on MySQL committed after a redemption had failed or was cancelled.
+    pub abandoned: u64,
+}
+
+impl Selection {
+    /// The link with this id.
+    pub fn id(id: Uuid) -> Self {
+        Self { condition: "id = ?".into(), values: vec![id.into()] }
+    }
+
+    /// A subject's links, of every purpose.
+    pub fn subject(partition: &Partition, subject: &str) -> Self {
+        // No stored subject has a NUL, and PostgreSQL would refuse to compare with one.
+        let subject = if subject.contains('\0') { "" } else { subject };
+        Self { condition: "subject = ?".into(), values: vec![subject.into()] }.partition(partition)
+    }
+
+    /// Only those of this purpose.
+    pub fn purpose(self, purpose: &str) -> Self {
+        self.and("purpose = ?", purpose)
+    }
+
+    /// Only those of this partition.
+    pub fn partition(self, partition: &Partition) -> Self {
+        self.and("partition_name = ?", partition.as_str())
+    }
+
+    pub(crate) fn except(self, id: Uuid) -> Self {
+        self.and("id <> ?", id)
+    }
+
+    fn and(mut self, condition: &str, value: impl Into<Value>) -> Self {
+        self.condition = format!("{} AND {condition}", self.condition);
+        self.values.push(value.into());
+        self
+    }
+}
+
+impl fmt::Debug for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Selection").field(&self.condition).finish()
+    }
+}
+
+impl LinkRecords {
+    /// The links in the default schema.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Uses the tables in this schema.
+    #[must_use]
+    pub fn schema(self, schema: Schema) -> Self {
+        Self { schema, ..self }
+    }
+
+    /// How many of these links are valid, and so would be revoked.
+    pub async fn count_valid(&self, db: &impl Db, links: &Selection) -> Result<u64, Error> {
+        Ok(self
+            .on_valid("SELECT COUNT(*) FROM {onetime_links}", links)
+            .number(db)
+            .await?
+            .unsigned_abs())
+    }
+
+    /// Revokes those of these links that are valid, and counts them. It waits for a redemption
+    /// that is under way, so exactly one of the two wins.
+    pub async fn revoke(&self, db: &impl Db, links: &Selection) -> Result<u64, Error> {
+        self.on_valid("UPDATE {onetime_links} SET revoked_at = {now}", links).execute(db).await
+    }
+
+    /// Counts the rows. This reads the whole table.
+    pub async fn stats(&self, db: &impl Db) -> Result<Stats, Error> {
+        let text = format!(
+            "SELECT COUNT(*) AS links, COUNT(CASE WHEN {VALID} THEN 1 END) AS valid, \
+             COUNT(guard) AS abandoned FROM {{onetime_links}}"
+        );
+        let row = Sql::new(&self.schema, text)
+            .bind(self.now())
+            .row(db)
+            .await?
+            .ok_or(ErrorKind::Database)?;
+        let count = |name| row.try_get::<i64>("", name).map(i64::unsigned_abs);
+        Ok(Stats { links: count("links")?, valid: count("valid")?, abandoned: count("abandoned")? })
+    }
+
+    pub(crate) async fn newest_valid(
+        &self,
+        db: &impl Db,
+        links: &Selection,
+    ) -> Result<Option<Uuid>, Error> {
+        let rows = self.on_valid("SELECT id FROM {onetime_links}", links).rows(db).await?;
+        let ids =
+            rows.iter().map(|row| row.try_get_by_index(0)).collect::<Result<Vec<Uuid>, _>>()?;
+        Ok(ids.into_iter().max())
+    }
+
+    pub(crate) fn now(&self) -> i64 {
+        kit::to_stored_time(self.clock.now())
+    }
+
+    fn on_valid(&self, head: &str, links: &Selection) -> Sql<'_> {
+        let text = format!("{head} WHERE {} AND {VALID}", links.condition);
+        Sql::new(&self.schema, text).bind_all(links.values.iter().cloned()).bind(self.now())
+    }
+}
+
+impl Upkeep for LinkRecords {
+    fn expired(&self) -> Vec<Rows> {
+        vec![Rows::expired::<Uuid>(
+            &self.schema,
+            "onetime_links",
+            "kept_until",
+            "kept_until < {now}",
+        )]
+    }
+
+    fn of_partition(&self, partition: &Partition) -> Vec<Rows> {
+        vec![Rows::of_partition::<Uuid>(&self.schema, "onetime_links", partition)]
+    }
+}

@@ -1,0 +1,158 @@
+//! A token is a version, the link's id and a MAC, in base32. `docs/formats.md` defines it.
+
+use data_encoding::BASE32_NOPAD;
+use hmac::{Hmac, KeyInit, Mac};
+use onetime::{Error, ErrorKind, kit::framed_hash};
+use sha2::Sha256;
+use uuid::Uuid;
+
+const VERSION: u8 = 1;
+const MAC_BYTES: usize = 16;
+const TOKEN_CHARS: usize = 53;
+const MIN_SECRET_BYTES: usize = 32;
+
+/// Room for a whole URL with tracking parameters.
+pub(crate) const MAX_INPUT_BYTES: usize = 8192;
+
+/// The first key signs, and all verify.
+pub(crate) struct Keys {
+    signing: Hmac<Sha256>,
+    older: Vec<Hmac<Sha256>>,
+}
+
+/// What a token is good for.
+#[derive(Clone, Copy)]
+pub(crate) struct Audience<'a> {
+    pub purpose: &'a str,
+    pub partition: &'a str,
+}
+
+impl Keys {
+    pub(crate) fn new(secrets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Self, Error> {
+        let weak = || {
+            let detail =
+                format!("links need a secret, and each must be {MIN_SECRET_BYTES} bytes or more");
+            Error::new(ErrorKind::Misconfigured, detail)
+        };
+        let mut keys = secrets.into_iter().map(|secret| {
+            let strong = Some(secret.as_ref()).filter(|secret| secret.len() >= MIN_SECRET_BYTES);
+            strong.and_then(|secret| Hmac::new_from_slice(secret).ok()).ok_or_else(weak)
+        });
+        Ok(Self { signing: keys.next().ok_or_else(weak)??, older: keys.collect::<Result<_, _>>()? })
+    }
+
+    pub(crate) fn seal(&self, audience: Audience<'_>, id: Uuid) -> String {
+        let mac = self.signing.clone().chain_update(signed(audience, id)).finalize().into_bytes();
+        let bytes = [&[VERSION], &id.as_bytes()[..], &mac[..MAC_BYTES]].concat();
+        BASE32_NOPAD.encode(&bytes).to_ascii_lowercase()
+    }
+
+    /// The id in the first word that is as long as a token, whatever surrounds it and in any case.
+    pub(crate) fn open(&self, audience: Audience<'_>, text: &str) -> Option<Uuid> {
+        let mut words = Some(text)
+            .filter(|text| text.len() <= MAX_INPUT_BYTES)?
+            .split(|c: char| !c.is_ascii_alphanumeric());
+        let word = words.find(|word| word.len() == TOKEN_CHARS)?;
+        let bytes = BASE32_NOPAD.decode(word.to_ascii_uppercase().as_bytes()).ok()?;
+        let (id, mac) = bytes.strip_prefix(&[VERSION])?.split_first_chunk()?;
+        let id = Uuid::from_bytes(*id);
+        let signed = signed(audience, id);
+        let mut keys = [&self.signing].into_iter().chain(&self.older);
+        keys.any(|key| key.clone().chain_update(signed).verify_truncated_left(mac).is_ok())
+            .then_some(id)
+    }
+}
+
+fn signed(audience: Audience<'_>, id: Uuid) -> [u8; 32] {
+    let Audience { purpose, partition } = audience;
+    framed_hash([
+        b"onetime.link",
+        &[VERSION][..],
+        id.as_bytes(),
+        purpose.as_bytes(),
+        partition.as_bytes(),
+    ])
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const LOGIN: Audience = Audience { purpose: "login", partition: "acme" };
+    const ID: Uuid = Uuid::from_u128(0x0193_f5a2_7c00_7abc_8def_0123_4567_89ab);
+    const TOKEN: &str = "aeazh5ncpqahvpen54asgrlhrgv7srzf3lojgwkha2w652yyqgjq2";
+
+    fn keys() -> Keys {
+        Keys::new([[b'k'; 32]]).unwrap()
+    }
+
+    #[test]
+    fn the_format_is_pinned() {
+        assert_eq!(keys().seal(LOGIN, ID), TOKEN);
+    }
+
+    #[test]
+    fn what_mail_clients_add_does_no_harm() {
+        for text in [
+            "{}",
+            "<{}>",
+            "{}.",
+            "({}),",
+            " {}\r\n",
+            "{}/",
+            "{}?utm_source=a",
+            "https://a.example/r/{}”",
+        ] {
+            assert_eq!(keys().open(LOGIN, &text.replace("{}", TOKEN)), Some(ID), "{text}");
+        }
+        assert_eq!(keys().open(LOGIN, &TOKEN.to_uppercase()), Some(ID));
+    }
+
+    #[test]
+    fn a_token_is_bound_to_its_key_purpose_and_partition() {
+        assert_eq!(keys().open(Audience { purpose: "reset", ..LOGIN }, TOKEN), None);
+        assert_eq!(keys().open(Audience { partition: "other", ..LOGIN }, TOKEN), None);
+        assert_eq!(keys().open(Audience { purpose: "logina", partition: "cme" }, TOKEN), None);
+        assert_eq!(Keys::new([[b'n'; 32]]).unwrap().open(LOGIN, TOKEN), None);
+        let rotated = Keys::new([[b'n'; 32], [b'k'; 32]]).unwrap();
+        assert_eq!(rotated.open(LOGIN, TOKEN), Some(ID));
+        assert_ne!(rotated.seal(LOGIN, ID), TOKEN);
+    }
+
+    #[test]
+    fn every_character_counts() {
+        for at in 0..TOKEN.len() {
+            assert_eq!(keys().open(LOGIN, &TOKEN[..at]), None);
+            for other in
+                ('a'..='z').chain('0'..='9').filter(|&other| !TOKEN[at..].starts_with(other))
+            {
+                assert_eq!(
+                    keys().open(LOGIN, &format!("{}{other}{}", &TOKEN[..at], &TOKEN[at + 1..])),
+                    None
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn limits_are_exact() {
+        assert!(Keys::new([[0; 31]]).is_err());
+        assert!(Keys::new([&[0; 32][..], &[0; 31]]).is_err());
+        assert!(Keys::new([""; 0]).is_err());
+        assert_eq!(keys().open(LOGIN, &format!("{TOKEN:8192}")), Some(ID));
+        assert_eq!(keys().open(LOGIN, &format!("{TOKEN:8193}")), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn arbitrary_text_is_refused(text in r"\PC{0,80}|a[e-h][a-z2-7]{50}[acegikmoqsuwy246]") {
+            prop_assert_eq!(keys().open(LOGIN, &text), None);
+        }
+    }
+}

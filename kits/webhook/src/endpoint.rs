@@ -1,0 +1,78 @@
+use std::{fmt, sync::Arc};
+
+use onetime::{Error, ErrorKind, Partition};
+use secrecy::{ExposeSecret, SecretString};
+
+/// One place that a provider delivers to: whose it is, and the secrets that it accepts.
+#[derive(Clone)]
+#[must_use]
+pub struct Endpoint(Arc<Settings>);
+
+#[derive(Clone)]
+struct Settings {
+    partition: Partition,
+    name: String,
+    secrets: Vec<SecretString>,
+    url: Option<String>,
+}
+
+impl Endpoint {
+    /// Any of the secrets is accepted, so list the old and the new one during a rotation.
+    /// White space around them does not count.
+    pub fn new(partition: Partition, secrets: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let secrets = secrets.into_iter().map(|secret| secret.as_ref().trim().into()).collect();
+        Self(Arc::new(Settings { partition, name: "default".into(), secrets, url: None }))
+    }
+
+    /// Sets this endpoint apart from the partition's others for the same provider, so that
+    /// each handles an event once. It must never change.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.0).name = name.into();
+        self
+    }
+
+    /// The public URL exactly as the provider has it. Square and Twilio sign it.
+    pub fn url(mut self, url: impl AsRef<str>) -> Self {
+        Arc::make_mut(&mut self.0).url = Some(url.as_ref().trim().to_owned());
+        self
+    }
+
+    pub(crate) fn partition(&self) -> &Partition {
+        &self.0.partition
+    }
+
+    pub(crate) fn label(&self) -> &str {
+        &self.0.name
+    }
+
+    pub(crate) fn signed_url(&self) -> Option<&str> {
+        self.0.url.as_deref()
+    }
+
+    pub(crate) fn secrets(&self) -> Result<impl Iterator<Item = &str>, Error> {
+        let secrets = self.0.secrets.iter().map(ExposeSecret::expose_secret);
+        let quoted = |secret: &str| {
+            ['"', '\''].iter().any(|&q| secret.starts_with(q) && secret.ends_with(q))
+        };
+        let fault = if self.0.secrets.is_empty() {
+            "an endpoint needs a secret"
+        } else if secrets.clone().any(str::is_empty) {
+            "a webhook secret is blank"
+        } else if secrets.clone().any(quoted) {
+            "a webhook secret has quotes around it"
+        } else {
+            return Ok(secrets);
+        };
+        Err(Error::new(ErrorKind::Misconfigured, fault))
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Endpoint");
+        fields
+            .field("partition", self.partition())
+            .field("name", &self.label())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,154 @@
+//! Signature schemes, for providers that have no preset.
+//!
+//! Most are an [`HmacScheme`]. Anything else implements [`Scheme`].
+
+mod digest;
+mod hmac_scheme;
+mod refusal;
+mod twilio;
+
+use std::{borrow::Cow, fmt, time::SystemTime};
+
+use bytes::Bytes;
+use http::Request;
+use onetime::{Error, ErrorKind};
+
+pub use digest::{Algorithm, Encoding};
+pub(crate) use hmac_scheme::Unit;
+pub use hmac_scheme::{Field, HmacScheme, Piece};
+pub use refusal::Refusal;
+pub(crate) use twilio::Twilio;
+
+/// How a provider signs. It does no I/O, and leaves the signature's age to its caller.
+pub trait Scheme: Send + Sync + 'static {
+    /// Checks the signature under one key. Compare in constant time, and parse the body only
+    /// afterwards.
+    fn verify(&self, request: &Request<Bytes>, key: &Key<'_>) -> Result<Signed, Refusal>;
+
+    /// The key's bytes for a secret as it is configured. Refuse one that cannot be right.
+    fn decode_secret<'a>(&self, secret: &'a str) -> Result<Cow<'a, [u8]>, Error> {
+        Ok(secret.as_bytes().into())
+    }
+
+    /// Refuses settings under which nothing could be verified safely, at start-up.
+    fn check(&self, _url: Option<&str>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Adds the headers that make `request` genuine, for [`testing`](crate::testing).
+    fn sign(
+        &self,
+        _request: &mut Request<Bytes>,
+        _key: &Key<'_>,
+        _id: &str,
+        _at: SystemTime,
+    ) -> Result<(), Error> {
+        Err(misconfigured("this scheme cannot sign"))
+    }
+}
+
+/// One of an endpoint's keys.
+pub struct Key<'a> {
+    pub(crate) bytes: Cow<'a, [u8]>,
+    pub(crate) url: Option<&'a str>,
+}
+
+impl Key<'_> {
+    /// The decoded secret.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The endpoint's configured URL.
+    pub fn url(&self) -> Option<&str> {
+        self.url
+    }
+}
+
+impl fmt::Debug for Key<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Key").finish_non_exhaustive()
+    }
+}
+
+/// What a genuine request says of itself.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Signed {
+    pub(crate) id: Option<String>,
+    pub(crate) id_is_signed: bool,
+    pub(crate) timestamp: Option<SystemTime>,
+    pub(crate) content: Option<Bytes>,
+}
+
+impl Signed {
+    /// The signature covers the body, and there is no id and no time.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The event's id, which the signature covers.
+    pub fn signed_id(self, id: impl Into<String>) -> Self {
+        Self { id_is_signed: true, ..self.unsigned_id(id) }
+    }
+
+    /// The event's id, which anyone who captured the request could change.
+    pub fn unsigned_id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), id_is_signed: false, ..self }
+    }
+
+    /// When it was signed. Give only a time that the signature covers.
+    pub fn timestamp(self, timestamp: SystemTime) -> Self {
+        Self { timestamp: Some(timestamp), ..self }
+    }
+
+    /// What was signed in place of the raw body, if many bodies can share one signature.
+    pub fn content(self, content: impl Into<Bytes>) -> Self {
+        Self { content: Some(content.into()), ..self }
+    }
+}
+
+impl fmt::Debug for Signed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Signed").field("timestamp", &self.timestamp).finish_non_exhaustive()
+    }
+}
+
+/// A header's value without the white space around it. Repeats must agree.
+pub fn header<'a>(
+    request: &'a Request<Bytes>,
+    name: &'static str,
+) -> Result<Option<&'a str>, Refusal> {
+    let mut values =
+        request.headers().get_all(name).iter().map(|value| value.as_bytes().trim_ascii());
+    let Some(first) = values.next() else { return Ok(None) };
+    if values.any(|other| other != first) {
+        return Err(Refusal::Malformed(format!(
+            "the header {name} comes twice, with different values"
+        )));
+    }
+    let text = str::from_utf8(first)
+        .map_err(|_| Refusal::Malformed(format!("the header {name} is not UTF-8")))?;
+    Ok(Some(text).filter(|text| !text.is_empty()))
+}
+
+fn set_header(request: &mut Request<Bytes>, name: &'static str, value: &str) -> Result<(), Error> {
+    let invalid =
+        || Error::new(ErrorKind::InvalidRequest, format!("that is no valid {name} header"));
+    let name = http::HeaderName::try_from(name).map_err(|_| invalid())?;
+    request.headers_mut().insert(name, value.parse().map_err(|_| invalid())?);
+    Ok(())
+}
+
+fn require_url(url: Option<&str>) -> Result<(), Error> {
+    match url {
+        Some(url) if url.contains("://") => Ok(()),
+        _ => Err(misconfigured(
+            "this provider signs the URL: configure the endpoint's full public one",
+        )),
+    }
+}
+
+fn misconfigured(detail: &'static str) -> Error {
+    Error::new(ErrorKind::Misconfigured, detail)
+}
