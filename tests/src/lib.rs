@@ -1,1 +1,62 @@
+//! The harness: real databases, a table that counts effects, and stand-ins on loopback.
 
+#![allow(missing_docs, reason = "not published")]
+
+mod database;
+pub mod process;
+pub mod proxy;
+pub mod receiver;
+pub mod stripe;
+mod waiting;
+
+pub use database::{Engine, TestDb, effect, run, write_effect};
+pub use waiting::{cancel_after, until};
+
+/// Serves a router on a free loopback port for as long as the runtime lives, and returns its URL.
+pub async fn serve(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async { axum::serve(listener, router).await });
+    url
+}
+
+/// A client that never goes through a proxy from the environment.
+pub fn client() -> reqwest::Client {
+    reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .unwrap()
+}
+
+/// Makes a test on each engine of every named `async fn(&TestDb)`. Those that need a server are
+/// ignored unless `tests/run` asks for them.
+#[macro_export]
+macro_rules! suite {
+    (
+        every: [$($every:ident),* $(,)?]
+        $(, servers: [$($server:ident),* $(,)?])?
+        $(, sqlite: [$($sqlite:ident),* $(,)?])?
+        $(, postgres: [$($postgres:ident),* $(,)?])?
+        $(, mysql: [$($mysql:ident),* $(,)?])? $(,)?
+    ) => {
+        $crate::suite!(@on sqlite Sqlite allow(unused_attributes); $($every)* $($($sqlite)*)?);
+        $crate::suite!(@on postgres Postgres ignore = "needs PostgreSQL: use tests/run";
+            $($every)* $($($server)*)? $($($postgres)*)?);
+        $crate::suite!(@on mysql MySql ignore = "needs MariaDB or MySQL: use tests/run";
+            $($every)* $($($server)*)? $($($mysql)*)?);
+        $crate::suite!(@on mysql_read_committed MySqlReadCommitted ignore = "needs MariaDB or MySQL: use tests/run";
+            $($every)* $($($server)*)? $($($mysql)*)?);
+    };
+    (@on $module:ident $engine:ident $attribute:meta; $($name:ident)*) => {
+        mod $module {
+            $(
+                #[test]
+                #[$attribute]
+                fn $name() {
+                    $crate::run($crate::Engine::$engine, super::$name);
+                }
+            )*
+        }
+    };
+}

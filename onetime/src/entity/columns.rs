@@ -127,6 +127,8 @@ fn by_value(value: Value) -> Result<Box<RawValue>, Error> {
     match value {
         Value::Float(Some(number)) if !number.is_finite() => Err(not_finite()),
         Value::Double(Some(number)) if !number.is_finite() => Err(not_finite()),
+        // How serde_json widens an `f32` depends on its features.
+        Value::Float(Some(number)) => to_json(&f64::from(number)),
         Value::Decimal(Some(number)) => exact_number(number.to_string()),
         Value::Bytes(Some(bytes)) => to_json(&BASE64_STANDARD.encode(bytes)),
         Value::Enum(OptionEnum::Some(variant)) => to_json(&variant.value),

@@ -35,3 +35,26 @@ impl axum::response::IntoResponse for Error {
         self.problem().map(Into::into)
     }
 }
+
+/// Lets a handler that takes `Result<Json<T>, JsonRejection>` answer with problem+json.
+#[cfg(feature = "axum")]
+impl From<axum::extract::rejection::JsonRejection> for Error {
+    fn from(rejection: axum::extract::rejection::JsonRejection) -> Self {
+        use axum::extract::rejection::JsonRejection::{JsonDataError, MissingJsonContentType};
+
+        use super::ErrorKind::{InvalidRequest, TooLarge};
+
+        // The rejection's own text may quote the body.
+        let error = match &rejection {
+            _ if rejection.status() == http::StatusCode::PAYLOAD_TOO_LARGE => TooLarge.into(),
+            MissingJsonContentType(_) => {
+                Self::new(InvalidRequest, "the Content-Type must be application/json")
+            }
+            JsonDataError(_) => {
+                Self::new(InvalidRequest, "a JSON member is missing, repeated or of the wrong type")
+            }
+            _ => Self::new(InvalidRequest, "the body is not JSON"),
+        };
+        error.with_source(rejection)
+    }
+}

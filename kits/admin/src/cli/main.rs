@@ -1,1 +1,81 @@
-fn main() {}
+//! The `onetime` command. It only parses and prints: the logic is in the libraries.
+
+mod claim;
+mod database;
+mod outbox;
+mod report;
+mod upkeep;
+mod webhook;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use onetime::{Error, ErrorKind};
+
+use report::{Report, printable};
+
+/// Inspects and mends onetime's tables, and explains webhook signatures.
+#[derive(Parser)]
+#[command(name = "onetime", version)]
+#[command(
+    after_help = "Exit codes: 0 done or healthy, 1 refused, not found or unhealthy, 2 bad usage, 3 database trouble."
+)]
+struct Cli {
+    #[command(flatten)]
+    database: database::Options,
+    /// Print JSON instead of tables
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
+    /// Did this request run, and what did it send?
+    #[command(subcommand)]
+    Claim(claim::Command),
+    /// List, retry and discard messages
+    #[command(subcommand)]
+    Outbox(outbox::Command),
+    /// Check or make a signature, with the secret in ONETIME_WEBHOOK_SECRET and no database
+    #[command(subcommand)]
+    Webhook(webhook::Command),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Cli { database, json, command } = Cli::parse();
+    let result = async {
+        match command {
+            Command::Webhook(command) => command.run(json),
+            Command::Upkeep(command) => command.run(&database.connect().await?).await,
+            Command::Claim(command) => command.run(&database.connect().await?).await,
+            Command::Outbox(command) => command.run(&database.connect().await?).await,
+        }
+    };
+    match result.await.and_then(|report: Report| report.print(json)) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            let cause = error.db_err().filter(|_| error.kind() == ErrorKind::Database);
+            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            eprintln!("onetime: {}", printable(&format!("{error}{cause}")));
+            exit_code(&error).into()
+        }
+    }
+}
+
+fn exit_code(error: &Error) -> u8 {
+    match error.kind() {
+        ErrorKind::InvalidRequest | ErrorKind::InvalidKey | ErrorKind::Misconfigured => 2,
+        _ if error.status().is_client_error() => 1,
+        _ => 3,
+    }
+}
+
+fn usage(detail: impl Into<std::borrow::Cow<'static, str>>) -> Error {
+    Error::new(ErrorKind::InvalidRequest, detail)
+}

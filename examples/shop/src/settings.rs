@@ -1,0 +1,38 @@
+use std::env::var;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use onetime::BoxError;
+
+pub struct Settings {
+    pub database_url: String,
+    pub listen: String,
+    pub notify_url: Option<String>,
+    pub notify_secret: String,
+    pub link_secret: String,
+    pub stripe_secret: String,
+    pub github_secret: String,
+    pub standard_secret: String,
+}
+
+impl Settings {
+    pub fn from_env() -> Result<Self, BoxError> {
+        Ok(Self {
+            database_url: var("DATABASE_URL")
+                .unwrap_or_else(|_| "sqlite://shop.sqlite?mode=rwc".into()),
+            listen: var("SHOP_LISTEN").unwrap_or_else(|_| "127.0.0.1:3000".into()),
+            notify_url: var("SHOP_NOTIFY_URL").ok().filter(|url| !url.is_empty()),
+            notify_secret: secret("SHOP_NOTIFY_SECRET")?,
+            link_secret: secret("SHOP_LINK_SECRET")?,
+            stripe_secret: secret("SHOP_STRIPE_SECRET")?,
+            github_secret: secret("SHOP_GITHUB_SECRET")?,
+            standard_secret: secret("SHOP_STANDARD_SECRET")?,
+        })
+    }
+}
+
+/// A secret that is not set is made up for this run.
+fn secret(name: &str) -> Result<String, BoxError> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|cause| cause.to_string())?;
+    Ok(var(name).unwrap_or_else(|_| format!("whsec_{}", BASE64_STANDARD.encode(random))))
+}

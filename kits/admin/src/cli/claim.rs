@@ -1,0 +1,112 @@
+use onetime::{Error, ErrorKind, Partition, Scope, claims::Claim};
+use onetime_admin::Admin;
+use onetime_outbox::Filter;
+use uuid::Uuid;
+
+use crate::{
+    outbox,
+    report::{Record, Report},
+    usage,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show a claim and the messages that it caused
+    Show(Show),
+    /// List the oldest unfinished claims
+    List {
+        /// The most to show
+        #[arg(long, default_value_t = 100)]
+        limit: u32,
+    },
+    /// Delete an unfinished claim, once you have checked that its effect did not happen
+    Release {
+        /// The claim id
+        id: Uuid,
+        /// Only say what would happen
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Show {
+    /// The claim id
+    #[arg(conflicts_with_all = ["operation", "scope", "key", "partition"], required_unless_present = "key")]
+    id: Option<Uuid>,
+    /// The operation's name, such as payment.charge
+    #[arg(long)]
+    operation: Option<String>,
+    /// The partition's name
+    #[arg(long, default_value = "global")]
+    partition: String,
+    /// The scope; repeat it for each part of one that has several
+    #[arg(long)]
+    scope: Vec<String>,
+    /// The idempotency key
+    #[arg(long, requires_all = ["operation", "scope"], allow_hyphen_values = true)]
+    key: Option<String>,
+    /// Also print the stored response, or an unfinished claim's request
+    #[arg(long)]
+    payload: bool,
+}
+
+impl Command {
+    pub async fn run(self, admin: &Admin) -> Result<Report, Error> {
+        let (claims, db) = (admin.claims(), admin.db());
+        Ok(Report::Done(match self {
+            Self::Show(show) => show.run(admin).await?,
+            Self::List { limit } => Record::default()
+                .table("claims", claims.unfinished(db, limit).await?.iter().map(summary)),
+            Self::Release { id, dry_run } => {
+                let claim = if dry_run {
+                    claims.releasable(db, id).await?
+                } else {
+                    claims.release(db, id).await?
+                };
+                summary(&claim).change(
+                    dry_run,
+                    "This reopens a replay window: a retry runs again, under a new claim id.",
+                )
+            }
+        }))
+    }
+}
+
+impl Show {
+    async fn run(self, admin: &Admin) -> Result<Record, Error> {
+        let (claims, db) = (admin.claims(), admin.db());
+        let claim = match (self.id, self.operation, self.key) {
+            (Some(id), ..) => claims.find(db, id).await?,
+            (None, Some(operation), Some(key)) => {
+                let identity =
+                    Scope::from_parts(Partition::new(self.partition)?, self.scope)?.key(key)?;
+                claims.find_by_key(db, &operation, &identity).await?
+            }
+            _ => return Err(usage("give a claim id, or --operation, --scope and --key")),
+        };
+        let unseen =
+            "there is no such claim: the request never committed, is still running, or was pruned";
+        let claim = claim.ok_or_else(|| Error::new(ErrorKind::NotFound, unseen))?;
+        let messages = admin.outbox().list(db, &Filter::all().claim(claim.id), u32::MAX).await?;
+        let mut record = summary(&claim)
+            .time("completed_at", claim.completed_at)
+            .time("expires_at", claim.expires_at)
+            .with("codec", &claim.codec);
+        if self.payload {
+            record = record.payload(claims.payload(db, claim.id).await?);
+        }
+        Ok(record.table("messages", messages.iter().map(outbox::summary)))
+    }
+}
+
+fn summary(claim: &Claim) -> Record {
+    Record::default()
+        .with("id", claim.id)
+        .with("operation", &claim.operation)
+        .with("partition", &claim.partition)
+        .with("state", claim.state.as_str())
+        .time("created_at", claim.created_at)
+        .with("attempts", claim.attempts)
+        .with("reference", &claim.reference)
+}

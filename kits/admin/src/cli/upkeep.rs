@@ -1,0 +1,207 @@
+//! The commands that look after the tables as a whole.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish};
+use onetime::{Error, ErrorKind, Maintenance, Partition, Tally};
+use onetime_admin::Admin;
+use onetime_redemption::Selection;
+use uuid::Uuid;
+
+use crate::report::{Record, Report};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create, check or drop the tables
+    #[command(subcommand)]
+    Migrate(Migrate),
+    /// Check the database's health, and say what to do
+    Doctor,
+    /// Count claims, nonces, links and messages
+    Stats,
+    /// Revoke links
+    #[command(subcommand)]
+    Link(Link),
+    /// Delete what is past its retention
+    Prune(DryRun),
+    /// Delete unfinished claims that are past their retention and abandoned
+    Reap {
+        /// How old a claim must be: a day or more, such as 7d
+        #[arg(long, default_value = "7d", value_name = "DURATION")]
+        older_than: humantime::Duration,
+        #[command(flatten)]
+        mode: DryRun,
+    },
+    /// Delete everything of a tenant who leaves
+    Erase {
+        /// The partition's name
+        #[arg(long)]
+        partition: String,
+        #[command(flatten)]
+        mode: DryRun,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct DryRun {
+    /// Only say what would happen
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Migrate {
+    /// Apply what is missing
+    Up,
+    /// Show what is applied; exit 1 if something is not
+    Status,
+    /// Drop the tables, unless they hold anything live
+    Down(DryRun),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Link {
+    /// Revoke one valid link, or all of a subject's
+    Revoke {
+        /// The link's id
+        #[arg(required_unless_present = "subject", conflicts_with_all = ["subject", "partition"])]
+        id: Option<Uuid>,
+        /// The subject
+        #[arg(long)]
+        subject: Option<String>,
+        /// The subject's partition
+        #[arg(long, default_value = "global")]
+        partition: String,
+        /// Only links of this purpose
+        #[arg(long)]
+        purpose: Option<String>,
+        #[command(flatten)]
+        mode: DryRun,
+    },
+}
+
+impl Command {
+    pub async fn run(self, admin: &Admin) -> Result<Report, Error> {
+        let progress = spinner();
+        let maintenance = |mode: &DryRun| -> Maintenance {
+            let progress = progress.clone();
+            let report = move |tally: &Tally| {
+                progress.set_message(format!("{} rows deleted", tally.total()))
+            };
+            admin.maintenance().dry_run(mode.dry_run).on_progress(report)
+        };
+        Ok(Report::Done(match self {
+            Self::Migrate(migrate) => return migrate.run(admin).await,
+            Self::Doctor => return doctor(admin).await,
+            Self::Stats => stats(admin).await?,
+            Self::Link(link) => link.run(admin).await?,
+            Self::Prune(mode) => deleted(&maintenance(&mode).prune().await?)
+                .change(mode.dry_run, "This reopens a replay window for keys past their retention: a retry runs again."),
+            Self::Reap { older_than, mode } => deleted(&maintenance(&mode).reap(*older_than).await?).change(
+                mode.dry_run,
+                "This reopens a replay window: these effects may have happened, and a retry runs again.",
+            ),
+            Self::Erase { partition, mode } => deleted(&maintenance(&mode).erase(&Partition::new(partition)?).await?)
+                .change(mode.dry_run, "This reopens a replay window for all the partition's keys, and drops its unsent messages."),
+        }))
+    }
+}
+
+impl Migrate {
+    async fn run(self, admin: &Admin) -> Result<Report, Error> {
+        let (migrator, db, mut record) = (admin.migrator(), admin.db(), Record::default());
+        match &self {
+            Self::Up => migrator.up(db).await?,
+            Self::Status => {}
+            Self::Down(DryRun { dry_run }) => {
+                if *dry_run {
+                    migrator.check_down(db).await?
+                } else {
+                    migrator.down(db).await?
+                }
+                record = record.change(
+                    *dry_run,
+                    "This drops all tables, and reopens a replay window for expired keys.",
+                );
+            }
+        }
+        let steps = migrator.status(db).await?;
+        let rows = steps
+            .iter()
+            .map(|step| Record::default().with("name", &step.name).with("applied", step.applied));
+        let record = record.table("migrations", rows);
+        let behind = matches!(self, Self::Status) && steps.iter().any(|step| !step.applied);
+        Ok(if behind { Report::Unhealthy(record) } else { Report::Done(record) })
+    }
+}
+
+impl Link {
+    async fn run(self, admin: &Admin) -> Result<Record, Error> {
+        let Self::Revoke { id, subject, partition, purpose, mode } = self;
+        let mut selection = match id {
+            Some(id) => Selection::id(id),
+            None => Selection::subject(&Partition::new(partition)?, &subject.unwrap_or_default()),
+        };
+        if let Some(purpose) = purpose {
+            selection = selection.purpose(&purpose);
+        }
+        let (links, db) = (admin.links(), admin.db());
+        let count = if mode.dry_run {
+            links.count_valid(db, &selection).await?
+        } else {
+            links.revoke(db, &selection).await?
+        };
+        if count == 0 && id.is_some() {
+            return Err(Error::new(ErrorKind::NotFound, "there is no valid link with this id"));
+        }
+        Ok(Record::default().with("revoked", count).with("dry_run", mode.dry_run))
+    }
+}
+
+async fn doctor(admin: &Admin) -> Result<Report, Error> {
+    let findings = admin.doctor().await?;
+    let rows = findings.iter().map(|finding| {
+        let row =
+            Record::default().with("check", finding.check).with("healthy", finding.is_healthy());
+        row.with("observed", &finding.observed).with("advice", finding.advice)
+    });
+    let record = Record::default().table("findings", rows);
+    Ok(if findings.iter().all(|finding| finding.is_healthy()) {
+        Report::Done(record)
+    } else {
+        Report::Unhealthy(record)
+    })
+}
+
+async fn stats(admin: &Admin) -> Result<Record, Error> {
+    let db = admin.db();
+    let (core, links, outbox) = (
+        admin.claims().stats(db).await?,
+        admin.links().stats(db).await?,
+        admin.outbox().stats(db).await?,
+    );
+    Ok(Record::default()
+        .with("claims", core.claims)
+        .with("unfinished_claims", core.unfinished_claims)
+        .with("nonces", core.nonces)
+        .with("links", links.links)
+        .with("valid_links", links.valid)
+        .with("pending_messages", outbox.pending)
+        .with("waiting_messages", outbox.waiting)
+        .with("dead_messages", outbox.dead)
+        .with("oldest_pending_seconds", outbox.oldest_pending.as_secs()))
+}
+
+fn deleted(tally: &Tally) -> Record {
+    let rows = tally
+        .tables()
+        .map(|(table, rows)| Record::default().with("table", table).with("rows", rows));
+    Record::default().with("deleted", tally.total()).table("tables", rows)
+}
+
+/// Shown on a terminal only, and cleared when it is dropped.
+pub fn spinner() -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(200));
+    spinner
+}

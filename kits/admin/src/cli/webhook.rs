@@ -1,0 +1,158 @@
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::PathBuf,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use http::{HeaderName, HeaderValue, Request};
+use onetime::{Error, Partition};
+use onetime_webhook::{Endpoint, Provider, testing::Signer};
+use uuid::Uuid;
+
+use crate::{
+    report::{Record, Report},
+    usage,
+};
+
+/// Above every preset's own limit, so that the preset is the one to refuse.
+const MAX_READ_BYTES: u64 = 32 << 20;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check a request's signature, and say why it fails
+    Verify {
+        #[command(flatten)]
+        webhook: Webhook,
+        /// How far the signed time may be off, instead of the preset's tolerance
+        #[arg(long, value_name = "SECONDS")]
+        tolerance: Option<u64>,
+        /// A header of the request; repeat it for each
+        #[arg(short = 'H', long = "header", value_name = "'NAME: VALUE'")]
+        headers: Vec<String>,
+    },
+    /// Print the headers that sign a body, for trying an endpoint
+    Sign {
+        #[command(flatten)]
+        webhook: Webhook,
+        /// The event's id, where the scheme has it in a header [default: a new one]
+        #[arg(long)]
+        id: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Webhook {
+    /// standard, svix, stripe, github, shopify, slack, twilio, paddle, square, linear or zoom
+    #[arg(long, value_name = "NAME", value_parser = preset)]
+    scheme: Provider,
+    /// The public URL with its query, which Square and Twilio sign
+    #[arg(long)]
+    url: Option<String>,
+    /// The time, in Unix seconds [default: now]
+    #[arg(long, value_name = "UNIX", value_parser = unix_time)]
+    at: Option<SystemTime>,
+    /// The file with the raw body, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    body: PathBuf,
+}
+
+impl Command {
+    pub fn run(self, json: bool) -> Result<Report, Error> {
+        let secret = std::env::var("ONETIME_WEBHOOK_SECRET")
+            .map_err(|_| usage("put the secret in ONETIME_WEBHOOK_SECRET"))?;
+        match self {
+            Self::Verify { webhook, tolerance, headers } => {
+                verify(webhook, &secret, tolerance, &headers)
+            }
+            Self::Sign { webhook, id } => sign(webhook, &secret, id, json),
+        }
+    }
+}
+
+fn verify(
+    webhook: Webhook,
+    secret: &str,
+    tolerance: Option<u64>,
+    headers: &[String],
+) -> Result<Report, Error> {
+    let mut request = Request::new(webhook.read_body()?.into());
+    for line in headers {
+        let (name, value) =
+            header(line).ok_or_else(|| usage("a header must look like 'Name: value'"))?;
+        request
+            .headers_mut()
+            .try_append(name, value)
+            .map_err(|_| usage("there are too many headers"))?;
+    }
+    let endpoint =
+        webhook.url.iter().fold(Endpoint::new(Partition::GLOBAL, [secret]), Endpoint::url);
+    let provider =
+        tolerance.into_iter().map(Duration::from_secs).fold(webhook.scheme, Provider::tolerance);
+    let event = provider.verify(&endpoint, &request, webhook.at.unwrap_or_else(SystemTime::now))?;
+    let record = Record::default().with("scheme", provider.name()).with("event_id", event.id());
+    Ok(Report::AlwaysJson(
+        record.with("id_is_signed", event.id_is_signed()).time("signed_at", event.timestamp()),
+    ))
+}
+
+fn sign(webhook: Webhook, secret: &str, id: Option<String>, json: bool) -> Result<Report, Error> {
+    let body = webhook.read_body()?;
+    let signer =
+        Signer::new(webhook.scheme, secret).id(id.unwrap_or_else(|| Uuid::now_v7().to_string()));
+    let signer = webhook.url.as_deref().into_iter().fold(signer, Signer::url);
+    let request = webhook.at.into_iter().fold(signer, Signer::at).request(body)?;
+    let headers = request
+        .headers()
+        .iter()
+        .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())));
+    Ok(if json {
+        let rows =
+            headers.map(|(name, value)| Record::default().with("name", name).with("value", value));
+        Report::Done(Record::default().table("headers", rows))
+    } else {
+        Report::Lines(headers.map(|(name, value)| format!("{name}: {value}")).collect())
+    })
+}
+
+impl Webhook {
+    fn read_body(&self) -> Result<Vec<u8>, Error> {
+        let mut body = Vec::new();
+        let read = if self.body.as_os_str() == "-" {
+            io::stdin().take(MAX_READ_BYTES + 1).read_to_end(&mut body)
+        } else {
+            File::open(&self.body)
+                .and_then(|file| file.take(MAX_READ_BYTES + 1).read_to_end(&mut body))
+        };
+        match read
+            .map_err(|cause| usage(format!("cannot read {}: {cause}", self.body.display())))?
+        {
+            length if length as u64 > MAX_READ_BYTES => {
+                Err(Error::new(onetime::ErrorKind::TooLarge, "the body is over 32 MiB"))
+            }
+            _ => Ok(body),
+        }
+    }
+}
+
+fn header(line: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':')?;
+    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+}
+
+fn preset(name: &str) -> Result<Provider, String> {
+    let names: Vec<_> = Provider::presets().iter().map(Provider::name).collect();
+    let found = Provider::presets()
+        .into_iter()
+        .find(|preset| preset.name().eq_ignore_ascii_case(name.trim()));
+    found.ok_or_else(|| format!("the schemes are {}", names.join(", ")))
+}
+
+fn unix_time(text: &str) -> Result<SystemTime, &'static str> {
+    let time = text
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
+    time.ok_or("give whole seconds since 1970")
+}

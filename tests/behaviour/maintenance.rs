@@ -1,0 +1,166 @@
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use onetime::{ErrorKind::*, claims::Claims, *};
+use onetime_admin::Admin;
+use onetime_outbox::{Failure, Message, Outbox};
+use onetime_payment::testing::Script;
+use onetime_redemption::NewLink;
+use onetime_tests::{TestDb, suite, until};
+
+use crate::{
+    HOUR, OPERATION,
+    gateway::{cards, charge},
+    key, kind,
+    kits::{NONCE, fact, links},
+    once, request, tenant,
+};
+
+suite!(every: [
+    a_claim_holds_until_it_is_pruned_and_then_gets_a_new_id,
+    retention_counts_from_completion,
+    replicas_prune_in_batches_and_never_touch_pending_work,
+    only_the_reaper_removes_unfinished_claims,
+    an_operator_can_release_a_claim_that_nobody_holds,
+    erasing_a_partition_leaves_the_others,
+    the_task_outlasts_errors_and_stops_on_its_signal,
+]);
+
+fn maintenance(t: &TestDb) -> Maintenance {
+    Admin::new(t.db.clone()).maintenance()
+}
+
+async fn age_claims(t: &TestDb, hours: u64) {
+    let shift = ["created_at", "earliest_expiry", "expires_at", "lease_until"]
+        .map(|time| format!("{time} = {time} - {}", hours * 3_600_000));
+    t.execute(&format!("UPDATE onetime_claims SET {}", shift.join(", "))).await;
+}
+
+async fn a_claim_holds_until_it_is_pruned_and_then_gets_a_new_id(t: &TestDb) {
+    let first = once(&t.db, "k").await.unwrap();
+    age_claims(t, 23).await;
+    assert_eq!(maintenance(t).prune().await.unwrap().total(), 0);
+    age_claims(t, 2).await;
+    assert_eq!(maintenance(t).dry_run(true).prune().await.unwrap().total(), 1);
+    assert!(once(&t.db, "k").await.unwrap().replayed());
+    assert_eq!(maintenance(t).prune().await.unwrap().total(), 1);
+    assert_ne!(once(&t.db, "k").await.unwrap().claim_id(), first.claim_id());
+}
+
+async fn retention_counts_from_completion(t: &TestDb) {
+    let slow = async |tx: &Tx<'_>| {
+        let earlier = "UPDATE onetime_claims SET created_at = created_at - 90000000, earliest_expiry = earliest_expiry - 90000000";
+        kit::Sql::new(&Schema::default(), earlier).execute(tx).await.map(u64::cast_signed)
+    };
+    OPERATION.run(&t.db, &key("k"), request(), slow).await.unwrap();
+    assert_eq!(t.number("SELECT expires_at - completed_at FROM onetime_claims").await, 86_400_000);
+    assert_eq!(maintenance(t).prune().await.unwrap().total(), 0);
+}
+
+async fn replicas_prune_in_batches_and_never_touch_pending_work(t: &TestDb) {
+    let outbox = Outbox::new().retention(Duration::ZERO);
+    let messages =
+        (0..250).map(|n| Message::new(Partition::GLOBAL, "t", "").logical_key(n.to_string(), HOUR));
+    transaction(&t.db, async |tx| outbox.enqueue_all(tx, messages).await).await.unwrap();
+    let leased = outbox.lease(&t.db, &["t"], 240, HOUR).await.unwrap();
+    outbox.mark_failed(&t.db, &leased[0], Failure::permanent("")).await.unwrap();
+    for delivery in &leased[10..] {
+        outbox.mark_delivered(&t.db, delivery).await.unwrap();
+    }
+    NONCE.spend_independently(&t.db, &crate::scope(), &fact("n")).await.unwrap();
+    links().issue(&t.db, NewLink::new("kept")).await.unwrap();
+    let pruned_link = links().issue(&t.db, NewLink::new("old")).await.unwrap();
+    t.execute("UPDATE onetime_nonces SET expires_at = 1").await;
+    t.execute("UPDATE onetime_links SET kept_until = 1 WHERE subject = 'old'").await;
+
+    let replica = async || {
+        let totals = Arc::new(Mutex::new(vec![0]));
+        let sink = Arc::clone(&totals);
+        let batched = maintenance(t)
+            .batch_size(20)
+            .on_progress(move |tally| sink.lock().unwrap().push(tally.total()));
+        let total = batched.prune().await.unwrap().total();
+        assert!(totals.lock().unwrap().windows(2).all(|pair| pair[1] - pair[0] <= 20));
+        total
+    };
+    assert_eq!(join_all([replica(), replica(), replica()]).await.iter().sum::<u64>(), 232);
+    assert_eq!(
+        (t.count("onetime_outbox").await, t.count("onetime_outbox_logical_keys").await),
+        (20, 250)
+    );
+    assert_eq!(kind(links().inspect(&t.db, pruned_link.token()).await), Expired);
+}
+
+async fn only_the_reaper_removes_unfinished_claims(t: &TestDb) {
+    let (gateway, cards) = cards();
+    gateway.then(Script::LoseAnswer);
+    assert_eq!(kind(cards.charge(&t.db, &charge("k")).await), OutcomeUnknown);
+    once(&t.db, "finished").await.unwrap();
+    assert_eq!(kind(maintenance(t).reap(23 * HOUR).await), InvalidRequest);
+    assert_eq!(maintenance(t).reap(24 * HOUR).await.unwrap().total(), 0);
+    age_claims(t, 30).await;
+    assert_eq!(maintenance(t).reap(31 * HOUR).await.unwrap().total(), 0);
+    assert_eq!(maintenance(t).dry_run(true).reap(24 * HOUR).await.unwrap().total(), 1);
+    assert_eq!(maintenance(t).prune().await.unwrap().total(), 1);
+    assert_eq!(t.count("onetime_claims WHERE completed_at IS NULL").await, 1);
+    assert_eq!(maintenance(t).reap(24 * HOUR).await.unwrap().total(), 1);
+}
+
+async fn an_operator_can_release_a_claim_that_nobody_holds(t: &TestDb) {
+    let ((gateway, cards), claims) = (cards(), Claims::new());
+    gateway.then(Script::LoseRequest);
+    assert_eq!(kind(cards.charge(&t.db, &charge("k")).await), OutcomeUnknown);
+    let id = claims.unfinished(&t.db, 10).await.unwrap()[0].id;
+    assert_eq!(kind(claims.release(&t.db, id).await), WrongState);
+    age_claims(t, 1).await;
+    assert_eq!(claims.release(&t.db, id).await.unwrap().state, claims::State::Unsettled);
+    assert_eq!(kind(claims.release(&t.db, id).await), NotFound);
+    let again = cards.charge(&t.db, &charge("k")).await.unwrap().claim_id();
+    assert_ne!(again, id);
+    assert_eq!(kind(claims.release(&t.db, again).await), WrongState);
+}
+
+async fn erasing_a_partition_leaves_the_others(t: &TestDb) {
+    for name in ["leaves", "stays"] {
+        let scope = Scope::new(tenant(name), "alice").unwrap();
+        for n in ["1", "2", "3"] {
+            let effect = async |tx: &Tx<'_>| {
+                NONCE.spend(tx, &scope, &fact(n)).await?;
+                links().for_partition(tenant(name)).issue(tx, NewLink::new("alice")).await?;
+                Outbox::new()
+                    .enqueue(
+                        tx,
+                        Message::new(tenant(name), "t", "").ordering_key(n).logical_key(n, HOUR),
+                    )
+                    .await
+                    .map(|_| 0)
+            };
+            OPERATION.run(&t.db, &scope.key(n).unwrap(), request(), effect).await.unwrap();
+        }
+    }
+    for dry_run in [true, false] {
+        let tally =
+            maintenance(t).batch_size(2).dry_run(dry_run).erase(&tenant("leaves")).await.unwrap();
+        assert_eq!(tally.tables().count(), 6);
+        for (table, rows) in tally.tables() {
+            assert_eq!((rows, t.count(table).await), (3, if dry_run { 6 } else { 3 }), "{table}");
+        }
+    }
+}
+
+async fn the_task_outlasts_errors_and_stops_on_its_signal(t: &TestDb) {
+    t.execute("ALTER TABLE onetime_nonces RENAME TO away").await;
+    let task = maintenance(t).interval(Duration::from_millis(10)).run(async {
+        // Claims are pruned before each pass fails on the nonces.
+        for name in ["a", "b"] {
+            once(&t.db, name).await.unwrap();
+            age_claims(t, 25).await;
+            until("the claim is pruned", async || t.count("onetime_claims").await == 0).await;
+        }
+    });
+    task.await;
+    assert_eq!(t.effects().await, ["a", "b"]);
+}

@@ -1,0 +1,223 @@
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use onetime::{Error, Schema, kit::Sql};
+use sea_orm::{
+    ActiveModelTrait, ConnectOptions, ConnectionTrait, Database, DatabaseConnection, EntityTrait,
+    NotSet, QueryOrder, Set, sqlx,
+};
+use tempfile::TempDir;
+use uuid::Uuid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Sqlite,
+    Postgres,
+    MySql,
+    MySqlReadCommitted,
+}
+
+/// The host's table. It has no unique key, so a second effect shows as a second row.
+pub mod effect {
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "effect")]
+    pub struct Model {
+        #[sea_orm(primary_key)]
+        pub id: i64,
+        pub name: String,
+    }
+
+    #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+    pub enum Relation {}
+
+    impl ActiveModelBehavior for ActiveModel {}
+}
+
+pub async fn write_effect(db: &impl ConnectionTrait, name: &str) -> Result<i64, Error> {
+    Ok(effect::ActiveModel { id: NotSet, name: Set(name.into()) }.insert(db).await?.id)
+}
+
+/// A migrated database of one test's own.
+pub struct TestDb {
+    pub engine: Engine,
+    pub url: String,
+    pub db: DatabaseConnection,
+    home: Home,
+}
+
+enum Home {
+    Folder(#[expect(dead_code, reason = "dropping it deletes the file")] TempDir),
+    Server { admin: DatabaseConnection, name: String },
+}
+
+/// Runs a test on a database that is dropped afterwards, whether it passes or not.
+pub fn run(engine: Engine, test: impl AsyncFnOnce(&TestDb)) {
+    use futures_util::FutureExt;
+
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+    runtime.block_on(async {
+        let database = TestDb::new(engine).await;
+        let bounded = tokio::time::timeout(Duration::from_secs(3600), Box::pin(test(&database)));
+        let result = std::panic::AssertUnwindSafe(bounded).catch_unwind().await;
+        database.remove().await;
+        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
+    });
+}
+
+impl TestDb {
+    pub async fn new(engine: Engine) -> Self {
+        let variable = match engine {
+            Engine::Sqlite => {
+                let folder = tempfile::tempdir().unwrap();
+                let url =
+                    format!("sqlite://{}?mode=rwc", folder.path().join("test.sqlite").display());
+                return Self::open(engine, url, Home::Folder(folder)).await;
+            }
+            Engine::Postgres => "ONETIME_TEST_POSTGRES_URL",
+            Engine::MySql | Engine::MySqlReadCommitted => "ONETIME_TEST_MYSQL_URL",
+        };
+        Self::on_server(
+            engine,
+            &std::env::var(variable).unwrap_or_else(|_| panic!("set {variable}")),
+        )
+        .await
+    }
+
+    pub async fn on_server(engine: Engine, server_url: &str) -> Self {
+        let admin = connect(engine, server_url, 1, |_| {}).await;
+        let name = format!("onetime_test_{}", Uuid::new_v4().simple());
+        admin.execute_unprepared(&format!("CREATE DATABASE {name}")).await.unwrap();
+        let mut url = reqwest::Url::parse(server_url).unwrap();
+        url.set_path(&name);
+        Self::open(engine, url.into(), Home::Server { admin, name }).await
+    }
+
+    async fn open(engine: Engine, url: String, home: Home) -> Self {
+        let db = connect(engine, &url, 10, |_| {}).await;
+        onetime_migration::Migrator::new().up(&db).await.unwrap();
+        let database = Self { engine, url, db, home };
+        database.create_table(effect::Entity).await;
+        database
+    }
+
+    async fn remove(self) {
+        let Home::Server { admin, name } = self.home else { return };
+        if self.engine != Engine::Postgres {
+            // A transaction that a failed test left open would block the drop.
+            let sessions =
+                "SELECT CAST(id AS SIGNED) FROM information_schema.processlist WHERE db = ?";
+            for row in
+                Sql::new(&Schema::default(), sessions).bind(&name).rows(&admin).await.unwrap()
+            {
+                drop(
+                    admin
+                        .execute_unprepared(&format!(
+                            "KILL {}",
+                            row.try_get_by_index::<i64>(0).unwrap()
+                        ))
+                        .await,
+                );
+            }
+        }
+        let force = if self.engine == Engine::Postgres { "WITH (FORCE)" } else { "" };
+        admin.execute_unprepared(&format!("DROP DATABASE {name} {force}")).await.unwrap();
+    }
+
+    pub fn is_mysql(&self) -> bool {
+        matches!(self.engine, Engine::MySql | Engine::MySqlReadCommitted)
+    }
+
+    pub async fn create_table(&self, entity: impl EntityTrait) {
+        let schema = sea_orm::Schema::new(self.db.get_database_backend());
+        for statement in schema.create_enum_from_entity(entity) {
+            self.db.execute(&statement).await.unwrap();
+        }
+        self.db.execute(&schema.create_table_from_entity(entity)).await.unwrap();
+    }
+
+    /// Another pool on the same database, as another process would have.
+    pub async fn pool(&self, connections: u32) -> DatabaseConnection {
+        self.pool_with(connections, |_| {}).await
+    }
+
+    pub async fn pool_with(
+        &self,
+        connections: u32,
+        adjust: impl FnOnce(&mut ConnectOptions),
+    ) -> DatabaseConnection {
+        connect(self.engine, &self.url, connections, adjust).await
+    }
+
+    /// A pool that records the statements sent through it, other than BEGIN and COMMIT.
+    pub async fn recording_pool(&self) -> (DatabaseConnection, impl Fn() -> Vec<String> + use<>) {
+        let (mut pool, log) = (self.pool(2).await, Arc::new(Mutex::new(Vec::new())));
+        let sink = Arc::clone(&log);
+        pool.set_metric_callback(move |info| sink.lock().unwrap().push(info.statement.sql.clone()));
+        (pool, move || std::mem::take(&mut *log.lock().unwrap()))
+    }
+
+    /// The committed effects' names, in order.
+    pub async fn effects(&self) -> Vec<String> {
+        let rows =
+            effect::Entity::find().order_by_asc(effect::Column::Id).all(&self.db).await.unwrap();
+        rows.into_iter().map(|row| row.name).collect()
+    }
+
+    /// Counts the rows of a table, which a `WHERE` may follow.
+    pub async fn count(&self, rows: &str) -> i64 {
+        self.number(&format!("SELECT COUNT(*) FROM {rows}")).await
+    }
+
+    pub async fn number(&self, query: &str) -> i64 {
+        Sql::new(&Schema::default(), query).number(&self.db).await.unwrap()
+    }
+
+    pub async fn execute(&self, statement: &str) -> u64 {
+        Sql::new(&Schema::default(), statement).execute(&self.db).await.unwrap()
+    }
+
+    /// How many of this database's sessions wait for a row or a lock that another holds.
+    pub async fn blocked_sessions(&self) -> i64 {
+        if self.engine == Engine::Postgres {
+            return self.count("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'").await;
+        }
+        // InnoDB refreshes this table only after 100 ms without a read by anyone.
+        static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let _turn = TURN.lock().await;
+        tokio::time::sleep(Duration::from_millis(120)).await;
+        self.count(
+            "information_schema.innodb_trx JOIN information_schema.processlist ON id = trx_mysql_thread_id \
+             WHERE db = DATABASE() AND trx_state = 'LOCK WAIT'",
+        )
+        .await
+    }
+}
+
+async fn connect(
+    engine: Engine,
+    url: &str,
+    connections: u32,
+    adjust: impl FnOnce(&mut ConnectOptions),
+) -> DatabaseConnection {
+    let mut options = ConnectOptions::new(url);
+    options.max_connections(connections).sqlx_logging(false);
+    // Many racers share two cores with other tests.
+    options.map_sqlx_sqlite_opts(|sqlite| {
+        sqlite.busy_timeout(Duration::from_secs(60)).pragma("synchronous", "OFF")
+    });
+    if engine == Engine::MySqlReadCommitted {
+        options.map_sqlx_mysql_pool_opts(|pool| {
+            pool.after_connect(|connection, _| {
+                let set = sqlx::raw_sql("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED");
+                Box::pin(async move { sqlx::Executor::execute(connection, set).await.map(drop) })
+            })
+        });
+    }
+    adjust(&mut options);
+    Database::connect(options).await.unwrap()
+}

@@ -1,0 +1,57 @@
+//! Receives the outbox's HTTP deliveries.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+
+pub const SECRET: &str = "whsec_bm90IGEgcmVhbCBzZWNyZXQsIG9ubHkgYSB0ZXN0J3M=";
+
+#[derive(Clone)]
+pub struct Receiver {
+    pub url: String,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    answers: VecDeque<Response>,
+    requests: Vec<Request<Bytes>>,
+}
+
+impl Receiver {
+    pub async fn start() -> Self {
+        let state = Arc::new(Mutex::new(State::default()));
+        let shared = Arc::clone(&state);
+        let record = move |parts, body: Bytes| async move {
+            let mut state = shared.lock().unwrap();
+            // Copied, because the originals pin the connection's whole read buffer.
+            let mut request = Request::from_parts(parts, Bytes::copy_from_slice(&body));
+            request
+                .headers_mut()
+                .values_mut()
+                .for_each(|value| *value = value.as_bytes().try_into().unwrap());
+            *request.uri_mut() = request.uri().to_string().parse().unwrap();
+            request.extensions_mut().clear();
+            state.requests.push(request);
+            state.answers.pop_front().unwrap_or_default()
+        };
+        Self { url: crate::serve(Router::new().fallback(record)).await, state }
+    }
+
+    /// Queues the answer to a coming request, in place of a 200.
+    pub fn answer(&self, response: impl IntoResponse) {
+        self.state.lock().unwrap().answers.push_back(response.into_response());
+    }
+
+    pub fn requests(&self) -> Vec<Request<Bytes>> {
+        self.state.lock().unwrap().requests.clone()
+    }
+}
