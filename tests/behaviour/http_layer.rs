@@ -242,7 +242,7 @@ async fn bodies_are_limited_while_they_are_read(t: &TestDb) {
 
 async fn a_disconnect_a_panic_or_a_kept_transaction_leaves_nothing(t: &TestDb) {
     let (kept, mut keeper) = tokio::sync::mpsc::unbounded_channel();
-    let keeps = async move |Claimed(tx): Claimed| {
+    let keeps = move |Claimed(tx): Claimed| async move {
         write_effect(&tx, "kept").await.unwrap();
         kept.send(tx).unwrap();
     };
@@ -251,7 +251,7 @@ async fn a_disconnect_a_panic_or_a_kept_transaction_leaves_nothing(t: &TestDb) {
         std::panic::resume_unwind(Box::new(()))
     };
     let app = Router::new()
-        .route("/keeps", post(move |claimed| keeps.clone()(claimed)))
+        .route("/keeps", post(keeps))
         .route("/panics", post(panics));
     let app = app.route("/o", post(create)).route_layer(layer(&t.pool(1).await));
     assert!(tokio::spawn(app.clone().oneshot(post_json("/panics", "p", ""))).await.is_err());

@@ -62,7 +62,7 @@ pub fn run(engine: Engine, test: impl AsyncFnOnce(&TestDb)) {
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
     runtime.block_on(async {
         let database = TestDb::new(engine).await;
-        let bounded = tokio::time::timeout(Duration::from_secs(3600), Box::pin(test(&database)));
+        let bounded = tokio::time::timeout(Duration::from_secs(240), Box::pin(test(&database)));
         let result = std::panic::AssertUnwindSafe(bounded).catch_unwind().await;
         database.remove().await;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");

@@ -215,7 +215,7 @@ pub fn portable_row() -> portable::ActiveModel {
         price: Decimal::new(1250, 2),
         bytes: vec![0, 255],
         json: json!({ "b": [1.5, null], "a": "é" }),
-        json_null: Some(Json::Null),
+        json_null: Some(serde_json::Value::Null),
         absent: None,
         address: Address { city: "x".into() },
         mood: Mood::Calm,

@@ -1,0 +1,247 @@
+use std::time::Duration;
+
+use onetime::{Fingerprint, Operation, Partition, Scope, external::Call};
+use onetime_outbox::{Failure, Message, Outbox, testing::drain};
+use onetime_payment::{
+    Charge, Ledger, Payments, Terms,
+    testing::{Script, TestGateway},
+};
+use onetime_redemption::{Links, NewLink};
+use onetime_tests::{TestDb, proxy::Proxy, suite};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::{Ran, onetime, ran};
+
+suite!(
+    every: [
+        migrations_go_down_and_up,
+        a_claim_is_found_with_its_messages,
+        a_backlog_is_reported_and_mended,
+        an_unsettled_claim_is_reported_and_released_or_reaped,
+        rows_are_revoked_pruned_and_erased,
+        stored_text_sends_no_control_codes,
+    ],
+    servers: [an_unreachable_database_is_one_line_without_the_password],
+    postgres: [a_schema_is_chosen_by_name, a_strict_default_isolation_is_reported],
+    mysql: [a_claim_committed_after_a_cancelled_call_is_reported],
+);
+
+fn run(t: &TestDb, words: &str) -> Ran {
+    ran(onetime(words).env("DATABASE_URL", &t.url))
+}
+
+#[track_caller]
+fn json(t: &TestDb, words: &str) -> Value {
+    run(t, &format!("{words} --json")).json(0)
+}
+
+/// The checks that the doctor fails, which must be what its exit code says.
+fn ailments(t: &TestDb) -> Vec<String> {
+    let doctor = run(t, "doctor --json");
+    let findings = doctor.json(doctor.code)["findings"].take();
+    let ill = findings.as_array().unwrap().iter().filter(|finding| finding["advice"].is_string());
+    let ill: Vec<_> = ill.map(|finding| finding["check"].as_str().unwrap().to_owned()).collect();
+    assert_eq!(doctor.code, i32::from(!ill.is_empty()));
+    ill
+}
+
+fn scope(tenant: &str) -> Scope {
+    Scope::from_parts(Partition::new(tenant).unwrap(), ["account", "7"]).unwrap()
+}
+
+static ORDER: Operation<String> = Operation::new("order");
+
+/// A completed claim under the key `k`, which sent one message.
+async fn order(t: &TestDb, tenant: &str, topic: &str) -> Uuid {
+    let identity = scope(tenant).key("k").unwrap();
+    let message = Message::new(identity.partition().clone(), topic, "private message");
+    let ordered = ORDER.run(&t.db, &identity, Fingerprint::bytes(""), async |tx| {
+        Outbox::new().enqueue(tx, message).await.map(|_| "private answer".into())
+    });
+    ordered.await.unwrap().claim_id()
+}
+
+async fn kill_messages(t: &TestDb, topic: &str, reason: &'static str) {
+    let relay = Outbox::new().relay(t.db.clone());
+    drain(&relay.handle(topic, move |_| async move { Err(Failure::permanent(reason)) })).await.unwrap();
+}
+
+async fn migrations_go_down_and_up(t: &TestDb) {
+    assert_eq!(json(t, "migrate down --dry-run")["migrations"][0]["applied"], true);
+    assert_eq!(json(t, "migrate down")["migrations"][0]["applied"], false);
+    assert_eq!(run(t, "migrate status").code, 1);
+    assert_eq!(ailments(t), ["migrations"]);
+    let stats = run(t, "stats");
+    stats.fails(3, "run the migrations");
+    assert_eq!(stats.err.lines().count(), 1);
+
+    assert_eq!(json(t, "migrate up"), json(t, "migrate status"));
+    assert!(ailments(t).is_empty());
+    order(t, "acme", "mail").await;
+    for down in ["migrate down --dry-run", "migrate down"] {
+        run(t, down).fails(1, "live claims");
+    }
+}
+
+async fn a_claim_is_found_with_its_messages(t: &TestDb) {
+    let id = order(t, "acme", "mail").await;
+    order(t, "other", "mail").await;
+    let by_key = "claim show --operation order --partition acme --scope account --scope 7 --key";
+    let claim = json(t, &format!("{by_key} k"));
+    assert_eq!(claim, json(t, &format!("claim show {}", id.to_string().to_uppercase())));
+    assert_eq!((&claim["id"], &claim["state"]), (&json!(id), &json!("completed")));
+    let [message] = &claim["messages"].as_array().unwrap()[..] else { panic!("{claim}") };
+    run(t, &format!("{by_key} K")).fails(1, "no such claim");
+    assert_eq!(run(t, "claim show --key k").code, 2);
+
+    let message = message["id"].as_str().unwrap();
+    for show in [format!("claim show {id}"), format!("outbox show {message}")] {
+        let plain = run(t, &show).out;
+        assert!(plain.contains("pending") && !plain.contains("private"), "{plain}");
+        assert!(run(t, &format!("{show} --payload")).out.contains("private"));
+    }
+    let stats = json(t, "stats");
+    assert_eq!([&stats["claims"], &stats["pending_messages"], &stats["links"]], [2, 2, 0]);
+}
+
+async fn a_backlog_is_reported_and_mended(t: &TestDb) {
+    for (tenant, topic) in [("a", "mail"), ("b", "mail"), ("c", "sms")] {
+        order(t, tenant, topic).await;
+    }
+    kill_messages(t, "mail", "bounced").await;
+    assert_eq!(ailments(t), ["dead_letters"]);
+    let listed = |filter| json(t, &format!("outbox list {filter}"))["messages"].as_array().unwrap().len();
+    let filters = ["", "--state DEAD", "--topic sms", "--partition a --state dead", "--limit 2"];
+    assert_eq!(filters.map(listed), [3, 2, 1, 1, 2]);
+
+    run(t, "outbox retry").fails(2, "--all");
+    assert_eq!(json(t, "outbox retry --all --dry-run")["retried"], 2);
+    assert_eq!(json(t, "outbox discard --topic mail --dry-run")["discarded"], 2);
+    assert_eq!(listed("--state dead"), 2);
+    assert_eq!(json(t, "outbox retry --partition a")["retried"], 1);
+    assert_eq!(json(t, "outbox discard --state dead")["discarded"], 1);
+    assert_eq!(["--state pending", "--state discarded"].map(listed), [2, 1]);
+    run(t, &format!("outbox retry {}", Uuid::nil())).fails(1, "no such message");
+
+    assert!(ailments(t).is_empty());
+    t.execute("UPDATE onetime_outbox SET available_at = available_at - 3600000").await;
+    assert_eq!(ailments(t), ["outbox"]);
+}
+
+struct NoLedger;
+
+impl Ledger for NoLedger {
+    type Receipt = ();
+
+    async fn captured(&self, _: &onetime::Tx<'_>, _: &Call<Terms>, _: &str) -> Result<(), onetime::Error> {
+        Ok(())
+    }
+}
+
+async fn an_unsettled_claim_is_reported_and_released_or_reaped(t: &TestDb) {
+    let (gateway, mut ids) = (TestGateway::new(), Vec::new());
+    for key in ["a", "b"] {
+        gateway.then(Script::Pend);
+        let charge = Charge::new(scope("acme").key(key).unwrap(), 500, "eur").unwrap();
+        let cards = Payments::new().through(gateway.clone(), NoLedger);
+        ids.push(cards.charge(&t.db, &charge).await.unwrap().claim_id());
+    }
+    assert!(ailments(t).is_empty());
+    assert_eq!(json(t, "reap --older-than 1d")["deleted"], 0);
+    t.execute("UPDATE onetime_claims SET created_at = 0, earliest_expiry = 1").await;
+    assert_eq!(ailments(t), ["unfinished_claims"]);
+    assert_eq!(json(t, "claim list")["claims"][1]["state"], "unsettled");
+    assert_eq!(json(t, "prune")["deleted"], 0);
+    run(t, "reap --older-than 23h").fails(2, "a day");
+
+    for (command, left) in [(format!("claim release {}", ids[0]), 1), ("reap".into(), 0)] {
+        assert!(run(t, &format!("{command} --dry-run")).out.contains("replay window"));
+        assert_eq!(t.count("onetime_claims").await, left + 1);
+        assert_eq!(json(t, &command)["dry_run"], false);
+        assert_eq!(t.count("onetime_claims").await, left);
+    }
+    run(t, &format!("claim release {}", order(t, "acme", "mail").await)).fails(1, "completed");
+}
+
+async fn rows_are_revoked_pruned_and_erased(t: &TestDb) {
+    let links = Links::new("login", Partition::new("acme").unwrap(), [[1; 32]]).unwrap();
+    let issue = async |subject| links.issue(&t.db, NewLink::new(subject)).await.unwrap();
+    let (one, other) = (issue("user:1").await, issue("user:2").await);
+    let by_subject = "link revoke --partition acme --subject user:2";
+    assert_eq!(json(t, &format!("{by_subject} --purpose reset"))["revoked"], 0);
+    for (command, link) in [(format!("link revoke {}", one.id()), &one), (by_subject.into(), &other)] {
+        assert_eq!(json(t, &format!("{command} --dry-run"))["revoked"], 1);
+        assert!(links.inspect(&t.db, link.token()).await.is_ok());
+        assert_eq!(json(t, &command)["revoked"], 1);
+        assert_eq!(links.inspect(&t.db, link.token()).await.unwrap_err().code(), "revoked");
+    }
+
+    for tenant in ["acme", "old", "kept"] {
+        order(t, tenant, "mail").await;
+    }
+    t.execute("UPDATE onetime_claims SET earliest_expiry = 1, expires_at = 1 WHERE partition_name = 'old'").await;
+    assert_eq!(ailments(t), ["pruning"]);
+    for (command, rows) in [("prune", 1), ("erase --partition acme", 4)] {
+        let dry_run = json(t, &format!("{command} --dry-run"));
+        assert!(dry_run["warning"].as_str().unwrap().contains("replay window"));
+        assert_eq!([&dry_run["deleted"], &json(t, command)["deleted"], &json(t, command)["deleted"]], [rows, rows, 0]);
+    }
+    assert_eq!(t.count("onetime_claims WHERE partition_name = 'kept'").await, 1);
+}
+
+async fn stored_text_sends_no_control_codes(t: &TestDb) {
+    const NASTY: &str = "a\x1b[2J\r\x07\u{9b}\u{202e}z";
+    let claim = order(t, NASTY, NASTY).await;
+    kill_messages(t, NASTY, NASTY).await;
+    let message = json(t, "outbox list")["messages"][0]["id"].take();
+    let show = format!("outbox show {}", message.as_str().unwrap());
+    assert_eq!(json(t, &show)["last_error"], NASTY);
+    for command in [format!("claim show {claim}"), format!("{show} --json"), show, "outbox list".into()] {
+        let out = run(t, &command).out;
+        assert!(out.contains("\\u001b"), "{out}");
+        assert!(out.chars().all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic()), "{out:?}");
+    }
+}
+
+async fn an_unreachable_database_is_one_line_without_the_password(t: &TestDb) {
+    let proxy = Proxy::start(&t.url).await;
+    proxy.set_down(true);
+    let (scheme, rest) = proxy.url.split_once("://").unwrap();
+    let host = rest.split_once('@').unwrap().1;
+    for (url, code, cause) in [
+        (format!("{scheme}://user:hunter2@{host}"), 3, "cannot connect"),
+        (format!("oracle://user:hunter2@{host}"), 2, "not a valid"),
+        (format!("{scheme}://user:hunter2@127.0.0.1:port/db"), 2, "not a valid"),
+    ] {
+        let failed = ran(onetime("stats --database-url").arg(url));
+        failed.fails(code, cause);
+        assert!(failed.err.lines().count() == 1 && !failed.err.contains("hunter2"), "{failed:?}");
+    }
+    ran(&mut onetime("stats")).fails(2, "DATABASE_URL");
+}
+
+async fn a_schema_is_chosen_by_name(t: &TestDb) {
+    run(t, "stats --schema Billing").fails(3, "missing from this schema");
+    run(t, "migrate up --schema Billing").fails(3, "schema does not exist");
+    t.execute(r#"CREATE SCHEMA "Billing""#).await;
+    json(t, "migrate up --schema Billing");
+    order(t, "acme", "mail").await;
+    assert_eq!([&json(t, "stats")["claims"], &json(t, "stats --schema Billing")["claims"]], [1, 0]);
+}
+
+async fn a_strict_default_isolation_is_reported(t: &TestDb) {
+    let name = t.url.rsplit('/').next().unwrap().split('?').next().unwrap();
+    t.execute(&format!("ALTER DATABASE {name} SET default_transaction_isolation = serializable")).await;
+    assert_eq!(ailments(t), ["isolation"]);
+}
+
+async fn a_claim_committed_after_a_cancelled_call_is_reported(t: &TestDb) {
+    let operation = ORDER.clone().retention(Duration::from_secs(60));
+    let txn = sea_orm::TransactionTrait::begin(&t.db).await.unwrap();
+    let identity = scope("acme").key("k").unwrap();
+    drop(operation.admit(&txn, &identity, Fingerprint::bytes("")).await.unwrap());
+    txn.commit().await.unwrap();
+    assert_eq!(ailments(t), ["unfinished_claims"]);
+    assert_eq!(json(t, "claim list")["claims"][0]["state"], "abandoned");
+}
