@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use sea_orm::{ConnectionTrait, DatabaseConnection, DbErr, QueryResult, Value};
+use sea_orm::{DatabaseConnection, DbErr, QueryResult, Value};
 use uuid::Uuid;
 
 use crate::{
-    Error, ErrorKind, Identity, Schema,
+    Db, Error, ErrorKind, Identity, Schema,
     kit::{self, Sql, Work},
 };
 
@@ -98,14 +98,14 @@ impl Claims {
     }
 
     /// The claim with this id.
-    pub async fn find(&self, db: &impl ConnectionTrait, id: Uuid) -> Result<Option<Claim>, Error> {
+    pub async fn find(&self, db: &impl Db, id: Uuid) -> Result<Option<Claim>, Error> {
         Ok(self.select(db, "claim_id = ?", id).await?.pop())
     }
 
     /// The claim that a request made.
     pub async fn find_by_key(
         &self,
-        db: &impl ConnectionTrait,
+        db: &impl Db,
         operation: &str,
         identity: &Identity,
     ) -> Result<Option<Claim>, Error> {
@@ -113,20 +113,12 @@ impl Claims {
     }
 
     /// The oldest claims that have no stored result. This reads the whole table.
-    pub async fn unfinished(
-        &self,
-        db: &impl ConnectionTrait,
-        limit: u32,
-    ) -> Result<Vec<Claim>, Error> {
+    pub async fn unfinished(&self, db: &impl Db, limit: u32) -> Result<Vec<Claim>, Error> {
         self.select(db, "completed_at IS NULL ORDER BY created_at LIMIT ?", i64::from(limit)).await
     }
 
     /// A claim's stored response or, while it is unfinished, the request that it keeps.
-    pub async fn payload(
-        &self,
-        db: &impl ConnectionTrait,
-        id: Uuid,
-    ) -> Result<Option<Vec<u8>>, Error> {
+    pub async fn payload(&self, db: &impl Db, id: Uuid) -> Result<Option<Vec<u8>>, Error> {
         let text = "SELECT response, context FROM {onetime_claims} WHERE claim_id = ?";
         let Some(row) = Sql::new(&self.schema, text).bind(id).row(db).await? else {
             return Ok(None);
@@ -135,7 +127,7 @@ impl Claims {
     }
 
     /// The claim, if [`release`](Self::release) would accept it.
-    pub async fn releasable(&self, db: &impl ConnectionTrait, id: Uuid) -> Result<Claim, Error> {
+    pub async fn releasable(&self, db: &impl Db, id: Uuid) -> Result<Claim, Error> {
         let claim = self.find(db, id).await?;
         let claim =
             claim.ok_or_else(|| Error::new(ErrorKind::NotFound, "there is no such claim"))?;
@@ -163,7 +155,7 @@ impl Claims {
     }
 
     /// Counts the rows. This reads the whole tables.
-    pub async fn stats(&self, db: &impl ConnectionTrait) -> Result<Stats, Error> {
+    pub async fn stats(&self, db: &impl Db) -> Result<Stats, Error> {
         let text = "SELECT * FROM \
             (SELECT COUNT(*) AS claims, COUNT(completed_at) AS completed FROM {onetime_claims}) AS c \
             CROSS JOIN (SELECT COUNT(*) AS nonces, COUNT(guard) AS guarded FROM {onetime_nonces}) AS n";
@@ -179,7 +171,7 @@ impl Claims {
 
     async fn select(
         &self,
-        db: &impl ConnectionTrait,
+        db: &impl Db,
         condition: &str,
         value: impl Into<Value>,
     ) -> Result<Vec<Claim>, Error> {

@@ -12,7 +12,14 @@ use sea_orm::{
 };
 use uuid::Uuid;
 
-use crate::{Error, error::POISONED, kit::Work};
+use crate::{
+    Error,
+    error::POISONED,
+    kit::{
+        Work,
+        uncancelled::{self, Boxed},
+    },
+};
 
 /// The transaction that your code runs in. Pass it to SeaORM as the connection, and to other
 /// onetime calls so that they join the same commit.
@@ -146,6 +153,20 @@ impl<'t> Tx<'t> {
         if self.watch.is_poisoned() { Err(DbErr::Custom(POISONED.into())) } else { Ok(()) }
     }
 
+    /// Goes around the watch. The host's transaction is only borrowed, so a call on that one
+    /// cannot outlive a cancellation.
+    pub(crate) async fn send<T: Send + 'static>(
+        &self,
+        call: impl for<'a> FnOnce(&'a DatabaseTransaction) -> Boxed<'a, T> + Send + 'static,
+    ) -> T {
+        match &self.handle {
+            Handle::Hosts(transaction) => call(transaction).await,
+            Handle::Ours(shared) => {
+                uncancelled::on(self.get_database_backend(), shared, |shared| call(shared)).await
+            }
+        }
+    }
+
     async fn watched<T>(&self, call: impl Future<Output = Result<T, DbErr>>) -> Result<T, DbErr> {
         self.check()?;
         let step = Step::on(&self.watch);
@@ -162,19 +183,21 @@ impl ConnectionTrait for Tx<'_> {
     }
 
     async fn execute_raw(&self, statement: Statement) -> Result<ExecResult, DbErr> {
-        self.watched(self.unwatched().execute_raw(statement)).await
+        self.watched(self.send(|db| db.execute_raw(statement))).await
     }
 
     async fn execute_unprepared(&self, sql: &str) -> Result<ExecResult, DbErr> {
-        self.watched(self.unwatched().execute_unprepared(sql)).await
+        let sql = sql.to_owned();
+        self.watched(self.send(|db| Box::pin(async move { db.execute_unprepared(&sql).await })))
+            .await
     }
 
     async fn query_one_raw(&self, statement: Statement) -> Result<Option<QueryResult>, DbErr> {
-        self.watched(self.unwatched().query_one_raw(statement)).await
+        self.watched(self.send(|db| db.query_one_raw(statement))).await
     }
 
     async fn query_all_raw(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
-        self.watched(self.unwatched().query_all_raw(statement)).await
+        self.watched(self.send(|db| db.query_all_raw(statement))).await
     }
 }
 

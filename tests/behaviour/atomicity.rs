@@ -96,14 +96,16 @@ async fn a_panic_leaves_nothing(t: &TestDb) {
 
 async fn a_swallowed_sql_error_is_no_success(t: &TestDb) {
     fails_in_every_kit(t, TransactionAborted, async |tx| {
-        Ok(assert!(tx.execute_unprepared(BAD_STATEMENT).await.is_err()))
+        assert!(tx.execute_unprepared(BAD_STATEMENT).await.is_err());
+        Ok(())
     })
     .await;
 }
 
 async fn an_error_swallowed_behind_our_back_is_no_success(t: &TestDb) {
     let swallow = async |tx: &Tx<'_>| {
-        Ok(assert!(tx.unwatched().execute_unprepared(BAD_STATEMENT).await.is_err()))
+        assert!(tx.unwatched().execute_unprepared(BAD_STATEMENT).await.is_err());
+        Ok(())
     };
     fails_in_every_kit(t, TransactionAborted, swallow).await;
 }
@@ -113,7 +115,9 @@ async fn a_handler_that_ends_the_transaction_is_no_success(t: &TestDb) {
     for kit in KITS {
         let call = Call::new(t, kit, "k").await;
         let ended = call
-            .make(&t.pool(1).await, async |tx| Ok(drop(tx.execute_unprepared("ROLLBACK").await?)))
+            .make(&t.pool(1).await, async |tx| {
+                Ok(tx.execute_unprepared("ROLLBACK").await.map(drop)?)
+            })
             .await;
         assert_eq!(kind(ended), TransactionAborted, "{kit:?}");
         assert_eq!(call.effects(t).await, 0, "{kit:?}");
@@ -124,8 +128,10 @@ async fn a_cancelled_nested_begin_is_no_success(t: &TestDb) {
     for kit in KITS {
         for waits in 0..3 {
             let call = Call::new(t, kit, waits).await;
-            let nested =
-                async |tx: &Tx<'_>| Ok(drop(cancel_after(waits, tx.unwatched().begin()).await));
+            let nested = async |tx: &Tx<'_>| {
+                drop(cancel_after(waits, tx.unwatched().begin()).await);
+                Ok(())
+            };
             let result = call.make(&t.pool(1).await, nested).await;
             assert_eq!(
                 call.effects(t).await,
@@ -159,7 +165,8 @@ async fn ignoring_an_error_in_our_transaction_commits_nothing(t: &TestDb) {
     for kit in KITS {
         let call = Call::new(t, kit, "k").await;
         let ignoring = transaction(&t.db, async |tx| {
-            Ok(drop(call.make(tx, async |_| Err(Rejected.into())).await))
+            drop(call.make(tx, async |_| Err(Rejected.into())).await);
+            Ok(())
         });
         assert_eq!(kind(ignoring.await), TransactionAborted, "{kit:?}");
     }
@@ -185,9 +192,14 @@ async fn a_call_cancelled_in_our_transaction_commits_nothing(t: &TestDb) {
 }
 
 async fn committing_after_a_cancelled_call_never_doubles_it(t: &TestDb) {
+    let only = t.pool(1).await;
     for kit in KITS {
+        // A host's own connection to MySQL does not survive a cancelled PREPARE, so prepare first.
+        if t.is_mysql() {
+            Call::new(t, kit, "first").await.see_through(&only).await;
+        }
         for waits in 0.. {
-            let (call, txn) = (Call::new(t, kit, waits).await, t.db.begin().await.unwrap());
+            let (call, txn) = (Call::new(t, kit, waits).await, only.begin().await.unwrap());
             let finished = cancel_after(waits, call.make(&txn, async |_| Ok(()))).await.is_some();
             drop(txn.commit().await);
             if t.is_mysql() {

@@ -83,7 +83,7 @@ async fn nothing_private_is_shown_and_keys_are_not_stored(t: &TestDb) {
     });
     drain(&relay).await.unwrap();
     show!(HttpHandler::new("https://a:PRIVATE@receiver.invalid/PRIVATE", "PRIVATE1").unwrap());
-    show!(onetime_payment::Stripe::new("sk_PRIVATE").unwrap());
+    _ = show!(onetime_payment::Stripe::new("sk_PRIVATE").unwrap());
 
     let links = show!(Links::new("login", Partition::GLOBAL, ["HASHED".repeat(6)]).unwrap());
     let issued = show!(
@@ -107,7 +107,7 @@ async fn nothing_private_is_shown_and_keys_are_not_stored(t: &TestDb) {
         }
     }
     let refused = transaction(&t.db, async |tx| {
-        Ok(drop(sea_orm::ConnectionTrait::execute_unprepared(tx, "PRIVATE").await?))
+        Ok(sea_orm::ConnectionTrait::execute_unprepared(tx, "PRIVATE").await.map(drop)?)
     })
     .await;
     let refused: Error = show!(refused.unwrap_err());

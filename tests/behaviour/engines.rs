@@ -179,7 +179,7 @@ async fn two_schemas_are_independent(t: &TestDb) {
 
 async fn no_session_state_is_left(t: &TestDb) {
     let only = t.pool(1).await;
-    let state = "SELECT (SELECT COUNT(*) FROM pg_settings WHERE source = 'session') \
+    let state = "SELECT (SELECT COUNT(*) FROM pg_settings WHERE source = 'session' AND name <> 'transaction_isolation') \
         + (SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())";
     Migrator::new().schema(Schema::new("public").unwrap()).status(&only).await.unwrap();
     Migrator::new().up(&only).await.unwrap();

@@ -250,9 +250,7 @@ async fn a_disconnect_a_panic_or_a_kept_transaction_leaves_nothing(t: &TestDb) {
         write_effect(&tx, "panicked").await.unwrap();
         std::panic::resume_unwind(Box::new(()))
     };
-    let app = Router::new()
-        .route("/keeps", post(keeps))
-        .route("/panics", post(panics));
+    let app = Router::new().route("/keeps", post(keeps)).route("/panics", post(panics));
     let app = app.route("/o", post(create)).route_layer(layer(&t.pool(1).await));
     assert!(tokio::spawn(app.clone().oneshot(post_json("/panics", "p", ""))).await.is_err());
     assert_eq!(outcome(&app, post_json("/keeps", "k", "")).await, (500, false));

@@ -155,9 +155,8 @@ async fn a_bulk_enqueue_is_all_or_nothing(t: &TestDb) {
         let mut receipts = None;
         if t.is_mysql() {
             let cancelling = async |tx: &Tx<'_>| {
-                Ok::<_, Error>(
-                    receipts = cancel_after(waits, outbox.enqueue_all(tx, batch())).await,
-                )
+                receipts = cancel_after(waits, outbox.enqueue_all(tx, batch())).await;
+                Ok::<_, Error>(())
             };
             drop(transaction(&t.db, cancelling).await);
         } else {

@@ -78,7 +78,10 @@ async fn a_bad_message_backs_off_and_dies_while_others_flow(t: &TestDb) {
             b"panics" => std::panic::resume_unwind(Box::new(())),
             b"hangs" => std::future::pending().await,
             b"is hopeless" => Err(Failure::permanent("no such user")),
-            other => Ok(assert!(other.iter().copied().eq(0..=255))),
+            other => {
+                assert!(other.iter().copied().eq(0..=255));
+                Ok(())
+            }
         },
     );
     let states = async || {
@@ -173,7 +176,8 @@ async fn relays_keep_each_lines_order_through_failures(t: &TestDb) {
                 if number % 4 == 0 && delivery.attempt() == 1 && alone {
                     return Err(Failure::retry("first try"));
                 }
-                Ok(seen.1.push((line, number, relay, alone)))
+                seen.1.push((line, number, relay, alone));
+                Ok(())
             }
         };
         relays.push(Running::start(
@@ -229,9 +233,10 @@ async fn a_transactional_handlers_writes_commit_once(t: &TestDb) {
         write_effect(&tx, str::from_utf8(delivery.payload())?).await?;
         match delivery.attempt() {
             1 => Err(Failure::retry("first try")),
-            2 => Ok(drop(
-                sea_orm::ConnectionTrait::execute_unprepared(&tx, "a swallowed error").await,
-            )),
+            2 => {
+                drop(sea_orm::ConnectionTrait::execute_unprepared(&tx, "a swallowed error").await);
+                Ok(())
+            }
             _ => Ok(()),
         }
     });

@@ -93,7 +93,8 @@ async fn an_answer_that_proves_nothing_is_unknown(t: &TestDb) {
     }
     shop.stripe.account().reads_fail = true;
     assert_eq!(kind(shop.pay("k", "pm_card").await), OutcomeUnknown);
-    assert_eq!((shop.stripe.account().calls.len(), t.count("effect").await), (6, 0));
+    assert_eq!(t.count("effect").await, 0);
+    assert_eq!(shop.stripe.account().calls.len(), 6);
 }
 
 async fn a_forgotten_key_is_never_executed_again(t: &TestDb) {

@@ -99,7 +99,9 @@ mod tests {
     use super::*;
 
     fn read(values: &[&str]) -> Result<Option<String>, Error> {
-        let headers = values.iter().map(|value| (HEADER.parse().unwrap(), value.parse().unwrap()));
+        let headers = values
+            .iter()
+            .map(|value| (HEADER.parse().unwrap(), value.as_bytes().try_into().unwrap()));
         Ok(IdempotencyKey::from_headers(&headers.collect())?.map(String::from))
     }
 

@@ -6,10 +6,10 @@ use std::{
 };
 
 use onetime::{
-    Error, ErrorKind, Partition,
+    Db, Error, ErrorKind, Partition,
     kit::{self, Rows, Sql, Upkeep, Work},
 };
-use sea_orm::{ConnectionTrait, DatabaseConnection, QueryResult, Value};
+use sea_orm::{DatabaseConnection, QueryResult, Value};
 use uuid::Uuid;
 
 use crate::{Outbox, message::id_range};
@@ -168,20 +168,12 @@ impl Filter {
 
 impl Outbox {
     /// A message's delivery state. `None` if it never committed, or has been pruned.
-    pub async fn status(
-        &self,
-        db: &impl ConnectionTrait,
-        id: Uuid,
-    ) -> Result<Option<Status>, Error> {
+    pub async fn status(&self, db: &impl Db, id: Uuid) -> Result<Option<Status>, Error> {
         Ok(self.list(db, &Filter::all().id(id), 1).await?.pop())
     }
 
     /// A message's payload.
-    pub async fn payload(
-        &self,
-        db: &impl ConnectionTrait,
-        id: Uuid,
-    ) -> Result<Option<Vec<u8>>, Error> {
+    pub async fn payload(&self, db: &impl Db, id: Uuid) -> Result<Option<Vec<u8>>, Error> {
         let row = self.select("payload", &Filter::all().id(id), "").row(db).await?;
         Ok(row.map(|row| row.try_get_by_index(0)).transpose()?)
     }
@@ -189,7 +181,7 @@ impl Outbox {
     /// The first messages that match, in order of id, which is roughly of age.
     pub async fn list(
         &self,
-        db: &impl ConnectionTrait,
+        db: &impl Db,
         filter: &Filter,
         limit: u32,
     ) -> Result<Vec<Status>, Error> {
@@ -200,7 +192,7 @@ impl Outbox {
     }
 
     /// How many messages match.
-    pub async fn count(&self, db: &impl ConnectionTrait, filter: &Filter) -> Result<u64, Error> {
+    pub async fn count(&self, db: &impl Db, filter: &Filter) -> Result<u64, Error> {
         Ok(self.select("COUNT(*)", filter, "").number(db).await?.unsigned_abs())
     }
 
@@ -224,7 +216,7 @@ impl Outbox {
     }
 
     /// Measures the backlog. Finished messages are not read.
-    pub async fn stats(&self, db: &impl ConnectionTrait) -> Result<Stats, Error> {
+    pub async fn stats(&self, db: &impl Db) -> Result<Stats, Error> {
         let of = |state| Filter::all().state(state);
         let columns = "COUNT(*) AS depth, COALESCE({now} - MIN(available_at), 0) AS age";
         let pending = self.select(columns, &of(State::Pending), "").row(db).await?;

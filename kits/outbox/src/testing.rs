@@ -1,7 +1,6 @@
 //! Helpers for your own tests.
 
-use onetime::Error;
-use sea_orm::ConnectionTrait;
+use onetime::{Db, Error};
 
 use crate::{Filter, Outbox, Relay, relay::Engine};
 
@@ -13,11 +12,7 @@ pub async fn drain(relay: &Relay) -> Result<u64, Error> {
 
 /// The payloads of all of a topic's messages, in any state. Pass your transaction to see the
 /// ones that it has not committed yet.
-pub async fn enqueued(
-    outbox: &Outbox,
-    db: &impl ConnectionTrait,
-    topic: &str,
-) -> Result<Vec<Vec<u8>>, Error> {
+pub async fn enqueued(outbox: &Outbox, db: &impl Db, topic: &str) -> Result<Vec<Vec<u8>>, Error> {
     let mut payloads = Vec::new();
     for status in outbox.list(db, &Filter::all().topic(topic), u32::MAX).await? {
         payloads.extend(outbox.payload(db, status.id).await?);
@@ -26,12 +21,7 @@ pub async fn enqueued(
 }
 
 /// Panics unless the topic has exactly these payloads, in any order.
-pub async fn assert_enqueued(
-    outbox: &Outbox,
-    db: &impl ConnectionTrait,
-    topic: &str,
-    expected: &[&str],
-) {
+pub async fn assert_enqueued(outbox: &Outbox, db: &impl Db, topic: &str, expected: &[&str]) {
     let mut found = enqueued(outbox, db, topic).await.expect("the outbox cannot be read");
     found.sort();
     let mut expected = expected.to_vec();

@@ -13,14 +13,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{Event, Received, Webhooks};
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+type Call<S, In, Out> = Box<dyn Fn(S, In) -> Boxed<Out> + Send + Sync>;
 
 /// A ready route, from [`Webhooks::route`]. Once it has read a request it finishes the work,
 /// even if the sender hangs up.
 #[must_use = "call `build` and give the result to `Router::route`"]
 pub struct Route<S, T> {
     hooks: Webhooks,
-    handle: Box<dyn Fn(S, Event) -> Boxed<Result<Received<T>, Response>> + Send + Sync>,
-    respond: Option<Box<dyn Fn(S, Outcome<T>) -> Boxed<Response> + Send + Sync>>,
+    handle: Call<S, Event, Result<Received<T>, Response>>,
+    respond: Option<Call<S, Outcome<T>, Response>>,
     timeout: Duration,
 }
 

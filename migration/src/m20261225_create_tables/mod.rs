@@ -33,7 +33,7 @@ impl CreateTables {
         Self { name, schema: schema.clone() }
     }
 
-    pub(crate) async fn is_applied(&self, db: &impl ConnectionTrait) -> Result<bool, Error> {
+    pub(crate) async fn is_applied(&self, db: &impl onetime::Db) -> Result<bool, Error> {
         for table in TABLES {
             let probe = format!("SELECT 1 FROM {{{}}} WHERE 1 = 0", table.name);
             match Sql::new(&self.schema, probe).rows(db).await {

@@ -1,5 +1,7 @@
 //! What the kits are built from. You need it only to write a kit of your own.
 
+pub(crate) mod uncancelled;
+
 mod dialect;
 mod guard;
 mod rows;

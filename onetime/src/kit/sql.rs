@@ -2,8 +2,8 @@ use std::{borrow::Cow, fmt::Write};
 
 use sea_orm::{ConnectionTrait, DbBackend, QueryResult, Statement, Value, sea_query::ValueType};
 
-use super::dialect::Dialect;
-use crate::{Error, ErrorKind, Schema};
+use super::{dialect::Dialect, uncancelled};
+use crate::{Db, Error, ErrorKind, Schema, tx::sealed::Place};
 
 /// A statement written once for all engines. Its text must come from code, never from users.
 ///
@@ -49,23 +49,38 @@ impl<'a> Sql<'a> {
     }
 
     /// Runs the statement, and returns how many rows it matched.
-    pub async fn execute(self, db: &impl ConnectionTrait) -> Result<u64, Error> {
-        Ok(db.execute_raw(self.build(db.get_database_backend())?).await?.rows_affected())
+    pub async fn execute(self, db: &impl Db) -> Result<u64, Error> {
+        let backend = db.get_database_backend();
+        let statement = self.build(backend)?;
+        let result = match db.place() {
+            Place::Pool(pool) => {
+                uncancelled::on(backend, pool, |pool| pool.execute_raw(statement)).await
+            }
+            Place::Transaction(tx) => tx.execute_raw(statement).await,
+        };
+        Ok(result?.rows_affected())
     }
 
     /// Runs the statement, and returns its rows.
-    pub async fn rows(self, db: &impl ConnectionTrait) -> Result<Vec<QueryResult>, Error> {
-        Ok(db.query_all_raw(self.build(db.get_database_backend())?).await?)
+    pub async fn rows(self, db: &impl Db) -> Result<Vec<QueryResult>, Error> {
+        let backend = db.get_database_backend();
+        let statement = self.build(backend)?;
+        Ok(match db.place() {
+            Place::Pool(pool) => {
+                uncancelled::on(backend, pool, |pool| pool.query_all_raw(statement)).await?
+            }
+            Place::Transaction(tx) => tx.query_all_raw(statement).await?,
+        })
     }
 
     /// Runs a statement that returns at most one row.
-    pub async fn row(self, db: &impl ConnectionTrait) -> Result<Option<QueryResult>, Error> {
+    pub async fn row(self, db: &impl Db) -> Result<Option<QueryResult>, Error> {
         // `query_one` may stop at the row and miss an error that follows it.
         Ok(self.rows(db).await?.pop())
     }
 
     /// Runs a statement that returns one integer, such as a count.
-    pub async fn number(self, db: &impl ConnectionTrait) -> Result<i64, Error> {
+    pub async fn number(self, db: &impl Db) -> Result<i64, Error> {
         let row = self.row(db).await?.ok_or(ErrorKind::NotFound)?;
         Ok(row.try_get_by_index(0)?)
     }

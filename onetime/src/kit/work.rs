@@ -5,7 +5,7 @@ use sea_orm::{
     TransactionOptions, TransactionTrait,
 };
 
-use super::{Step, dialect::Dialect};
+use super::{Step, dialect::Dialect, uncancelled};
 use crate::{Db, Error, ErrorKind, Tx, tx::sealed::Place};
 
 /// One call's share of a transaction: all of it on a pool, or a part of the caller's.
@@ -49,15 +49,10 @@ impl Work<'static> {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..Default::default()
         };
-        let transaction = if Dialect::of(pool.get_database_backend())?.begin_survives_cancellation {
-            pool.begin_with_options(options).await?
-        } else {
-            let pool = pool.clone();
-            let begin = tokio::spawn(async move { pool.begin_with_options(options).await });
-            begin
-                .await
-                .map_err(|cause| Error::from(ErrorKind::Unavailable).with_source(cause))??
-        };
+        let begin = uncancelled::on(pool.get_database_backend(), pool, move |pool| {
+            pool.begin_with_options(options)
+        });
+        let transaction = begin.await?;
         let tx = Tx::ours(transaction);
         Ok(Self { ownership: Some(Step::on(tx.watch())), tx, checked: false })
     }

@@ -3,7 +3,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{exactly_one, on_engine};
-use crate::{Error, Fingerprint, Schema, Tx, kit::Sql};
+use crate::{Db, Error, Fingerprint, Schema, Tx, kit::Sql};
 
 /// The columns of a [`Stored`].
 pub(super) const STORED: &str = "claim_id, fingerprint, codec, response, response_hash";
@@ -76,7 +76,7 @@ pub(crate) async fn claim(tx: &Tx<'_>, new: &NewClaim<'_>) -> Result<Claimed, Er
 }
 
 pub(super) async fn find(
-    db: &impl ConnectionTrait,
+    db: &impl Db,
     new: &NewClaim<'_>,
     lock: &str,
 ) -> Result<Option<Stored>, Error> {

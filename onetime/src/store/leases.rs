@@ -9,7 +9,7 @@ use super::{
     postgres,
 };
 use crate::{
-    Error, ErrorKind, Schema, Tx,
+    Db, Error, ErrorKind, Schema, Tx,
     kit::{Sql, Work},
 };
 
@@ -43,7 +43,7 @@ pub(crate) async fn open(
 
 /// The primary key of an operation's external claim.
 pub(crate) async fn locate(
-    db: &impl ConnectionTrait,
+    db: &impl Db,
     schema: &Schema,
     operation: &str,
     claim_id: Uuid,

@@ -96,6 +96,7 @@ enum Insert {
     Locked,
 }
 
+#[derive(Clone, Copy)]
 struct Server {
     mariadb: bool,
     timeout_ends_transaction: bool,
@@ -110,16 +111,15 @@ impl Server {
         })
     }
 
-    async fn insert(&self, tx: &Tx<'_>, insert: Sql<'_>) -> Result<Insert, Error> {
+    async fn insert(self, tx: &Tx<'_>, insert: Sql<'_>) -> Result<Insert, Error> {
         let statement = insert.build(DbBackend::MySql)?;
         // Two of its errors leave the transaction sound, so this goes around the watch.
         let step = kit::step(tx);
-        let result = if self.mariadb {
-            self.insert_without_waiting(tx.unwatched(), statement).await
-        } else {
-            insert_waiting_a_second(tx.unwatched(), statement).await
-        };
-        let insert = match result {
+        let sent = tx.send(move |db| match self.mariadb {
+            true => Box::pin(self.insert_without_waiting(db, statement)),
+            false => Box::pin(insert_waiting_a_second(db, statement)),
+        });
+        let insert = match sent.await {
             Ok(()) => Insert::Done,
             Err(error) if mysql_number(&error) == Some(DUPLICATE_KEY) => Insert::Duplicate,
             Err(error) if self.is_harmless_timeout(&error) => Insert::Locked,
@@ -129,12 +129,12 @@ impl Server {
         Ok(insert)
     }
 
-    fn is_harmless_timeout(&self, error: &DbErr) -> bool {
+    fn is_harmless_timeout(self, error: &DbErr) -> bool {
         mysql_number(error) == Some(LOCK_WAIT_TIMEOUT) && !self.timeout_ends_transaction
     }
 
     async fn insert_without_waiting(
-        &self,
+        self,
         db: &impl ConnectionTrait,
         mut statement: Statement,
     ) -> Result<(), DbErr> {

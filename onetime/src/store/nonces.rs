@@ -1,8 +1,8 @@
-use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend};
+use sea_orm::{DatabaseConnection, DbBackend};
 
 use super::{exactly_one, on_engine};
 use crate::{
-    Error, Schema, Tx,
+    Db, Error, Schema, Tx,
     kit::{Sql, Work},
 };
 
@@ -62,7 +62,7 @@ pub(crate) async fn spend_and_commit(
 
 /// Whether a finished spend of this nonce is visible.
 pub(crate) async fn is_used(
-    db: &impl ConnectionTrait,
+    db: &impl Db,
     schema: &Schema,
     id: &[u8; 32],
     lock: &str,
@@ -71,11 +71,7 @@ pub(crate) async fn is_used(
     Ok(Sql::new(schema, text).bind(&id[..]).row(db).await?.is_some())
 }
 
-pub(super) async fn refusal(
-    db: &impl ConnectionTrait,
-    new: &NewNonce<'_>,
-    lock: &str,
-) -> Result<Spent, Error> {
+pub(super) async fn refusal(db: &impl Db, new: &NewNonce<'_>, lock: &str) -> Result<Spent, Error> {
     Ok(if is_used(db, new.schema, &new.id, lock).await? { Spent::Used } else { Spent::Held })
 }
 

@@ -7,7 +7,7 @@ use super::{
     claims::{self, Claimed, NewClaim, STORED, Stored},
     nonces::{self, NewNonce, Spent},
 };
-use crate::{Error, Tx, kit::Sql};
+use crate::{Db, Error, Tx, kit::Sql};
 
 /// Takes a claim's advisory lock if it is free, and holds either way.
 pub(super) const MARK_BUSY: &str =
@@ -62,7 +62,7 @@ fn insert_nonce<'a>(new: &'a NewNonce<'_>) -> Sql<'a> {
 }
 
 async fn settle(
-    db: &impl ConnectionTrait,
+    db: &impl Db,
     new: &NewNonce<'_>,
     inserted: Option<QueryResult>,
 ) -> Result<Spent, Error> {

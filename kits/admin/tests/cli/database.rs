@@ -64,7 +64,9 @@ async fn order(t: &TestDb, tenant: &str, topic: &str) -> Uuid {
 
 async fn kill_messages(t: &TestDb, topic: &str, reason: &'static str) {
     let relay = Outbox::new().relay(t.db.clone());
-    drain(&relay.handle(topic, move |_| async move { Err(Failure::permanent(reason)) })).await.unwrap();
+    drain(&relay.handle(topic, move |_| async move { Err(Failure::permanent(reason)) }))
+        .await
+        .unwrap();
 }
 
 async fn migrations_go_down_and_up(t: &TestDb) {
@@ -111,7 +113,8 @@ async fn a_backlog_is_reported_and_mended(t: &TestDb) {
     }
     kill_messages(t, "mail", "bounced").await;
     assert_eq!(ailments(t), ["dead_letters"]);
-    let listed = |filter| json(t, &format!("outbox list {filter}"))["messages"].as_array().unwrap().len();
+    let listed =
+        |filter| json(t, &format!("outbox list {filter}"))["messages"].as_array().unwrap().len();
     let filters = ["", "--state DEAD", "--topic sms", "--partition a --state dead", "--limit 2"];
     assert_eq!(filters.map(listed), [3, 2, 1, 1, 2]);
 
@@ -134,7 +137,12 @@ struct NoLedger;
 impl Ledger for NoLedger {
     type Receipt = ();
 
-    async fn captured(&self, _: &onetime::Tx<'_>, _: &Call<Terms>, _: &str) -> Result<(), onetime::Error> {
+    async fn captured(
+        &self,
+        _: &onetime::Tx<'_>,
+        _: &Call<Terms>,
+        _: &str,
+    ) -> Result<(), onetime::Error> {
         Ok(())
     }
 }
@@ -170,7 +178,9 @@ async fn rows_are_revoked_pruned_and_erased(t: &TestDb) {
     let (one, other) = (issue("user:1").await, issue("user:2").await);
     let by_subject = "link revoke --partition acme --subject user:2";
     assert_eq!(json(t, &format!("{by_subject} --purpose reset"))["revoked"], 0);
-    for (command, link) in [(format!("link revoke {}", one.id()), &one), (by_subject.into(), &other)] {
+    for (command, link) in
+        [(format!("link revoke {}", one.id()), &one), (by_subject.into(), &other)]
+    {
         assert_eq!(json(t, &format!("{command} --dry-run"))["revoked"], 1);
         assert!(links.inspect(&t.db, link.token()).await.is_ok());
         assert_eq!(json(t, &command)["revoked"], 1);
@@ -185,7 +195,10 @@ async fn rows_are_revoked_pruned_and_erased(t: &TestDb) {
     for (command, rows) in [("prune", 1), ("erase --partition acme", 4)] {
         let dry_run = json(t, &format!("{command} --dry-run"));
         assert!(dry_run["warning"].as_str().unwrap().contains("replay window"));
-        assert_eq!([&dry_run["deleted"], &json(t, command)["deleted"], &json(t, command)["deleted"]], [rows, rows, 0]);
+        assert_eq!(
+            [&dry_run["deleted"], &json(t, command)["deleted"], &json(t, command)["deleted"]],
+            [rows, rows, 0]
+        );
     }
     assert_eq!(t.count("onetime_claims WHERE partition_name = 'kept'").await, 1);
 }
@@ -197,7 +210,9 @@ async fn stored_text_sends_no_control_codes(t: &TestDb) {
     let message = json(t, "outbox list")["messages"][0]["id"].take();
     let show = format!("outbox show {}", message.as_str().unwrap());
     assert_eq!(json(t, &show)["last_error"], NASTY);
-    for command in [format!("claim show {claim}"), format!("{show} --json"), show, "outbox list".into()] {
+    for command in
+        [format!("claim show {claim}"), format!("{show} --json"), show, "outbox list".into()]
+    {
         let out = run(t, &command).out;
         assert!(out.contains("\\u001b"), "{out}");
         assert!(out.chars().all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic()), "{out:?}");
@@ -232,7 +247,8 @@ async fn a_schema_is_chosen_by_name(t: &TestDb) {
 
 async fn a_strict_default_isolation_is_reported(t: &TestDb) {
     let name = t.url.rsplit('/').next().unwrap().split('?').next().unwrap();
-    t.execute(&format!("ALTER DATABASE {name} SET default_transaction_isolation = serializable")).await;
+    t.execute(&format!("ALTER DATABASE {name} SET default_transaction_isolation = serializable"))
+        .await;
     assert_eq!(ailments(t), ["isolation"]);
 }
 

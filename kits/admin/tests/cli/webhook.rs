@@ -26,7 +26,8 @@ fn what_sign_prints_verifies_for_every_scheme() {
             "twilio" => "To=1",
             _ => r#"{"id":"e1","event_id":"e1","webhookTimestamp":1800000000000}"#,
         });
-        let signed = ran(&mut webhook(&format!("sign --scheme {name} --id e1 --at 1800000000"), &body));
+        let signed =
+            ran(&mut webhook(&format!("sign --scheme {name} --id e1 --at 1800000000"), &body));
         let verify = || {
             let words = format!("verify --scheme {} --at 1800000000", name.to_uppercase());
             let mut command = webhook(&words, &body);
@@ -46,7 +47,9 @@ fn a_refusal_says_why() {
     verify("verify --scheme stripe --at 1400").fails(1, "400 s old");
     verify("verify --scheme stripe --at 600").fails(1, "400 s in the future");
     verify("verify --scheme github").fails(1, "x-hub-signature-256 is missing");
-    assert!(verify("verify --scheme stripe --at 1400 --tolerance 400").json(0)["event_id"].is_null());
+    assert!(
+        verify("verify --scheme stripe --at 1400 --tolerance 400").json(0)["event_id"].is_null()
+    );
 }
 
 #[test]

@@ -28,7 +28,8 @@ pub(crate) async fn accept(
         ([], _) => return Ok(Vec::new()),
         // The common case is one statement, and so needs no guard.
         ([only], Some(skip)) if only.ordering_key.is_none() && only.logical_key.is_none() => {
-            if insert(tx, schema, row(only, only.payload.clone(), None).into(), skip).await? == 1 {
+            let inserted = insert(tx, schema, row(only, only.payload.clone(), None).into(), skip);
+            if inserted.await? == 1 {
                 return Ok(vec![only.id]);
             }
         }

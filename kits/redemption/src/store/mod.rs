@@ -4,7 +4,7 @@ mod mysql;
 mod postgres;
 
 use onetime::{
-    Error, ErrorKind, Partition, Schema, Tx,
+    Db, Error, ErrorKind, Partition, Schema, Tx,
     kit::{self, Sql, Step, Work},
 };
 use sea_orm::{ConnectionTrait, DbBackend, QueryResult};
@@ -45,7 +45,7 @@ impl Wanted<'_> {
 }
 
 pub(crate) async fn insert(
-    db: &impl ConnectionTrait,
+    db: &impl Db,
     wanted: &Wanted<'_>,
     link: &NewLink,
     expires_at: i64,
@@ -70,7 +70,7 @@ pub(crate) async fn lock_subject(
     }
 }
 
-pub(crate) async fn look(db: &impl ConnectionTrait, wanted: &Wanted<'_>) -> Result<Link, Error> {
+pub(crate) async fn look(db: &impl Db, wanted: &Wanted<'_>) -> Result<Link, Error> {
     let text =
         format!("SELECT {COLUMNS}, used_at, revoked_at, guard FROM {{onetime_links}} WHERE {ONE}");
     // The token is genuine, so a missing row was pruned or never committed.

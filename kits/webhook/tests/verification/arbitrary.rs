@@ -12,7 +12,10 @@ fn preset() -> impl Strategy<Value = Provider> {
 
 fn header_value() -> impl Strategy<Value = Vec<u8>> {
     let pieces = "(t=|ts=|v0=|v1=|v1,|h1=|sha256=|[,; =]|é|-|[0-9]{1,22}|[a-f0-9]{64}|[A-Za-z0-9+/]{43}=){0,7}";
-    prop_oneof![pieces.prop_map(String::into_bytes), vec(prop_oneof![32..127u8, 128..=255u8], 0..80)]
+    prop_oneof![
+        pieces.prop_map(String::into_bytes),
+        vec(prop_oneof![32..127u8, 128..=255u8], 0..80)
+    ]
 }
 
 fn body() -> impl Strategy<Value = Vec<u8>> {

@@ -169,7 +169,8 @@ fn the_builder_describes_another_scheme() {
 fn zoom_may_sign_seconds_or_milliseconds() {
     for time in [NOW, NOW * 1000] {
         let mac = hex_mac::<Hmac<sha2::Sha256>>(&format!("v0:{time}:{{}}"));
-        let request = with_header(Request::new("{}".into()), "x-zm-signature", &format!("v0={mac}"));
+        let request =
+            with_header(Request::new("{}".into()), "x-zm-signature", &format!("v0={mac}"));
         let request = with_header(request, "x-zm-request-timestamp", &time.to_string());
         assert_eq!(verify(&Provider::zoom(), &request).unwrap().timestamp(), Some(at(NOW)));
     }

@@ -59,10 +59,18 @@ fn every_preset_agrees_with_its_providers_sdk() {
             if case.either_ok {
                 continue;
             }
-            assert_eq!(result.is_ok(), case.strict_valid.unwrap_or(case.valid), "{name}: {result:?}");
+            assert_eq!(
+                result.is_ok(),
+                case.strict_valid.unwrap_or(case.valid),
+                "{name}: {result:?}"
+            );
             let Ok(event) = result else { continue };
             assert_eq!(event.id(), case.event_id.as_deref(), "{name}");
-            assert_eq!(event.id_is_signed(), vectors.event_id_signed && event.id().is_some(), "{name}");
+            assert_eq!(
+                event.id_is_signed(),
+                vectors.event_id_signed && event.id().is_some(),
+                "{name}"
+            );
             if let Some(first) = case.same_event_as.as_deref().map(|first| &accepted[first]) {
                 // A replay under a forged id shows only in the signed content.
                 let same_fact = first.fact().unwrap().key() == event.fact().unwrap().key();

@@ -26,7 +26,8 @@ pub(super) struct Dialect {
     pub housekeeping_isolation: Option<IsolationLevel>,
     /// The gap that lets other writers in between two batches of deletes.
     pub batch_pause: Duration,
-    pub begin_survives_cancellation: bool,
+    /// Whether the driver can be dropped in the middle of a statement.
+    pub survives_cancellation: bool,
     /// Stands in for the deferred constraint that stops a host from committing failed work.
     pub abandon: Option<&'static str>,
 }

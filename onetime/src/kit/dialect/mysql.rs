@@ -15,8 +15,8 @@ pub(super) static DIALECT: Dialect = Dialect {
     numbered_parameters: false,
     // REPEATABLE READ locks the gaps between rows, which would hold up unrelated inserts.
     housekeeping_isolation: Some(IsolationLevel::ReadCommitted),
-    // A cancelled BEGIN returns the connection to the pool inside a transaction.
-    begin_survives_cancellation: false,
+
+    survives_cancellation: false,
     batch_pause: Duration::ZERO,
     // Without the second statement, the host's later writes would commit one by one.
     abandon: Some("ROLLBACK; START TRANSACTION READ ONLY"),

@@ -13,7 +13,7 @@ pub(super) static DIALECT: Dialect = Dialect {
     has_schemas: true,
     numbered_parameters: true,
     housekeeping_isolation: None,
-    begin_survives_cancellation: true,
+    survives_cancellation: true,
     batch_pause: Duration::ZERO,
     abandon: None,
 };

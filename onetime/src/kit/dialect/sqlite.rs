@@ -12,7 +12,7 @@ pub(super) static DIALECT: Dialect = Dialect {
     has_schemas: false,
     numbered_parameters: false,
     housekeeping_isolation: None,
-    begin_survives_cancellation: true,
+    survives_cancellation: true,
     // Waiting writers poll for the lock, and would starve without it.
     batch_pause: Duration::from_millis(25),
     abandon: None,
