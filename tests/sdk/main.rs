@@ -64,7 +64,8 @@ fn the_standard_sdk_accepts_the_outboxs_deliveries() {
         let message = Message::new(Partition::GLOBAL, "topic", JSON);
         onetime::transaction(&t.db, async |tx| outbox.enqueue(tx, message).await).await.unwrap();
         let handler = HttpHandler::new(&receiver.url, "whsec_bmV3ZXI=").unwrap();
-        let relay = outbox.relay(t.db.clone()).post("topic", handler.also_sign_with(SECRET).unwrap());
+        let relay =
+            outbox.relay(t.db.clone()).post("topic", handler.also_sign_with(SECRET).unwrap());
         assert_eq!(drain(&relay).await.unwrap(), 1);
 
         let request = receiver.requests().remove(0);

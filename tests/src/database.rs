@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeSet,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -6,7 +7,7 @@ use std::{
 use onetime::{Error, Schema, kit::Sql};
 use sea_orm::{
     ActiveModelTrait, ConnectOptions, ConnectionTrait, Database, DatabaseConnection, EntityTrait,
-    NotSet, QueryOrder, Set, sqlx,
+    NotSet, QueryOrder, Set, sea_query::PostgresQueryBuilder, sqlx,
 };
 use tempfile::TempDir;
 use uuid::Uuid;
@@ -56,13 +57,21 @@ enum Home {
 
 /// Runs a test on a database that is dropped afterwards, whether it passes or not.
 pub fn run(engine: Engine, test: impl AsyncFnOnce(&TestDb)) {
+    run_on(TestDb::new(engine), Duration::from_secs(120), test);
+}
+
+pub fn run_on(
+    database: impl Future<Output = TestDb>,
+    limit: Duration,
+    test: impl AsyncFnOnce(&TestDb),
+) {
     use futures_util::FutureExt;
 
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
     runtime.block_on(async {
-        let database = TestDb::new(engine).await;
-        let bounded = tokio::time::timeout(Duration::from_secs(240), Box::pin(test(&database)));
+        let database = database.await;
+        let bounded = tokio::time::timeout(limit, Box::pin(test(&database)));
         let result = std::panic::AssertUnwindSafe(bounded).catch_unwind().await;
         database.remove().await;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
@@ -134,8 +143,12 @@ impl TestDb {
 
     pub async fn create_table(&self, entity: impl EntityTrait) {
         let schema = sea_orm::Schema::new(self.db.get_database_backend());
-        for statement in schema.create_enum_from_entity(entity) {
-            self.db.execute(&statement).await.unwrap();
+        // Two columns of one enum would create it twice.
+        let enums = schema.create_enum_from_entity(entity).into_iter();
+        for statement in
+            BTreeSet::from_iter(enums.map(|create| create.to_string(PostgresQueryBuilder)))
+        {
+            self.execute(&statement).await;
         }
         self.db.execute(&schema.create_table_from_entity(entity)).await.unwrap();
     }

@@ -9,7 +9,7 @@ pub mod receiver;
 pub mod stripe;
 mod waiting;
 
-pub use database::{Engine, TestDb, effect, run, write_effect};
+pub use database::{Engine, TestDb, effect, run, run_on, write_effect};
 pub use waiting::{cancel_after, until};
 
 /// Serves a router on a free loopback port for as long as the runtime lives, and returns its URL.
@@ -59,4 +59,10 @@ macro_rules! suite {
             )*
         }
     };
+}
+
+/// The ordering key of the message that the fault tests' effect `kind-number` sends, if it has one.
+pub fn line_of(effect: &str) -> Option<String> {
+    let number: u64 = effect.rsplit('-').next()?.parse().ok()?;
+    Some(number % 48).filter(|&line| line < 32).map(|line| line.to_string())
 }

@@ -36,7 +36,8 @@ fn opening_a_link_spends_nothing_and_clicking_spends_it_once() {
 
         let ask = |path: &str, body| command(format!("{session}/{path}"), body);
         let shows = async |heading: &str| {
-            let script = json!({ "script": "return document.querySelector('h1').innerText", "args": [] });
+            let script =
+                json!({ "script": "return document.querySelector('h1').innerText", "args": [] });
             until(heading, async || ask("execute/sync", script.clone()).await == heading).await;
         };
         let visit = async {
@@ -45,7 +46,8 @@ fn opening_a_link_spends_nothing_and_clicking_spends_it_once() {
             shows("Confirm to continue").await;
             assert_eq!(t.count("shop_confirmations").await, 0);
 
-            let button = ask("element", json!({ "using": "css selector", "value": "button" })).await;
+            let button =
+                ask("element", json!({ "using": "css selector", "value": "button" })).await;
             let button = button.as_object().unwrap().values().next().unwrap().as_str().unwrap();
             ask(&format!("element/{button}/click"), json!({})).await;
             shows("Done").await;

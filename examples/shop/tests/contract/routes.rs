@@ -45,7 +45,10 @@ async fn charges_orders_and_notes_happen_once(t: &TestDb) {
         let stranger = bare().bearer_auth("demo-2").header("idempotency-key", "k");
         assert_eq!(send(stranger).await.status, 401);
         assert_eq!(send(bare().bearer_auth("demo-1")).await.problem(), (400, "missing_key"));
-        assert_eq!(send(shop.post_as(1, what, "new", "[")).await.problem(), (400, "invalid_request"));
+        assert_eq!(
+            send(shop.post_as(1, what, "new", "[")).await.problem(),
+            (400, "invalid_request")
+        );
         assert_eq!(t.count(&format!("shop_{what}")).await, 2);
         if what != "notes" {
             assert_eq!(shop.list(&format!("/accounts/1/{what}")).await, [first.body]);
@@ -64,7 +67,8 @@ async fn events_are_handled_and_links_redeemed_once(t: &TestDb) {
             assert_eq!(send(request.headers(signed.headers().clone())).await.status, status);
         }
     }
-    let events = providers.map(|provider| json!({ "provider": provider.name(), "event_id": "evt_1" }));
+    let events =
+        providers.map(|provider| json!({ "provider": provider.name(), "event_id": "evt_1" }));
     assert_eq!(shop.list("/events").await, events);
 
     let link = shop.link().await;
@@ -84,7 +88,10 @@ async fn two_copies_share_one_database(t: &TestDb) {
     let requests = (0..50).map(|n| send(shops[n % 2].post_as(1, "charges", "k", CHARGE)));
     let answers = join_all(requests).await;
     let charges = shops[0].list("/accounts/1/charges").await;
-    assert_eq!((charges.len(), answers.iter().filter(|answer| answer.status == 201).count()), (1, 1));
+    assert_eq!(
+        (charges.len(), answers.iter().filter(|answer| answer.status == 201).count()),
+        (1, 1)
+    );
     for answer in answers {
         assert!(answer.body == charges[0] || answer.problem() == (409, "request_in_progress"));
     }

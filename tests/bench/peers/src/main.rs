@@ -1,1 +1,49 @@
-fn main(){}
+//! Prints each figure beside its baseline from the same run. `docs/performance.md` has the method.
+
+mod admission;
+mod by_hand;
+mod child;
+mod database;
+mod graphile;
+mod kits;
+mod measure;
+mod outbox;
+mod scale;
+mod signatures;
+mod storm;
+
+use database::Server;
+
+const PARTS: [&str; 9] =
+    ["signatures", "admission", "kits", "storm", "drain", "latency", "backlog", "scale", "sqlite"];
+
+#[tokio::main]
+async fn main() {
+    let mut parts: Vec<String> = std::env::args().skip(1).collect();
+    if let [role, url, count] = &parts[..]
+        && role.starts_with(child::PREFIX)
+    {
+        return child::serve(role, url, count.parse().unwrap()).await;
+    }
+    if parts.is_empty() {
+        parts = PARTS.map(String::from).into();
+    }
+    let server = Server::start();
+    println!(
+        "| Work | Ours | Against | Theirs | Ratio (quartiles) | Target |\n|---|---|---|---|---|---|"
+    );
+    for part in parts {
+        match &*part {
+            "signatures" => signatures::run(),
+            "admission" => admission::run(&server.database().await.pool).await,
+            "kits" => kits::run(&server.database().await.pool).await,
+            "storm" => storm::run(&server.database().await.pool).await,
+            "drain" => outbox::drain(&server).await,
+            "latency" => outbox::latency(&server).await,
+            "backlog" => outbox::backlog(&server).await,
+            "scale" => scale::run(&server).await,
+            "sqlite" => admission::run(&server.sqlite().await).await,
+            _ => panic!("the parts are {PARTS:?}"),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+use std::{
+    sync::LazyLock,
+    time::{Duration, SystemTime},
+};
+
+use onetime::{
+    Error, Fingerprint, Nonce, Operation, Partition, Scope, Verified, Window,
+    entity::{Once, Protect},
+};
+use sea_orm::{ActiveModelTrait, ConnectionTrait, DatabaseConnection, DbBackend};
+
+use crate::{
+    by_hand::{self, ORDER, new_key, new_order, order},
+    database::number,
+    measure::{Request, Target, note, rates, report, request},
+};
+
+pub static CREATE: Operation<order::Model> = Operation::new("order.create");
+static UNLOCK: Nonce = Nonce::new("door.unlock", Window::new(Duration::from_secs(60)));
+static PROTECT: LazyLock<Protect<order::Entity>> = LazyLock::new(|| {
+    use order::Column::{Account, Amount, Currency};
+    Protect::idempotent("order.insert").global().scope([Account]).fingerprint([Amount, Currency])
+});
+
+pub fn scope() -> Scope {
+    Scope::new(Partition::GLOBAL, "7").unwrap()
+}
+
+/// Returns whether it was a replay.
+async fn create(db: &DatabaseConnection, key: String) -> bool {
+    let (identity, fingerprint) = (scope().key(key).unwrap(), Fingerprint::of(&ORDER).unwrap());
+    let created = CREATE
+        .run(db, &identity, fingerprint, async |tx| Ok::<_, Error>(new_order().insert(tx).await?));
+    created.await.unwrap().replayed()
+}
+
+pub fn fresh(db: &DatabaseConnection) -> Request {
+    request(db, async |db| assert!(!create(&db, new_key()).await))
+}
+
+pub fn fresh_by_hand(db: &DatabaseConnection) -> Request {
+    request(db, async |db| {
+        by_hand::once(&db, &new_key(), &serde_json::to_vec(&ORDER).unwrap(), by_hand::insert_order)
+            .await;
+    })
+}
+
+pub async fn run(db: &DatabaseConnection) {
+    const STORED: u128 = 1000;
+    for key in 0..STORED {
+        create(db, key.to_string()).await;
+    }
+    let replay = request(db, async |db| {
+        assert!(create(&db, (uuid::Uuid::new_v4().as_u128() % STORED).to_string()).await);
+    });
+    let [runner, entity, hand, unprotected, replay] = rates([
+        fresh(db),
+        request(db, async |db| {
+            assert!(!new_order().insert_once(&*PROTECT, &db, &new_key()).await.unwrap().replayed())
+        }),
+        fresh_by_hand(db),
+        request(db, async |db| drop(new_order().insert(&db).await.unwrap())),
+        replay,
+    ])
+    .await;
+    let [spend, hand_spend] = rates([
+        request(db, async |db| {
+            let facts = [Verified::new("bench", new_key(), SystemTime::now()).unwrap()];
+            UNLOCK.spend_independently(&db, &scope(), &facts).await.unwrap();
+        }),
+        request(db, async |db| by_hand::spend(&db, &new_key()).await),
+    ])
+    .await;
+
+    let is_postgres = db.get_database_backend() == DbBackend::Postgres;
+    let row = |work: &str, ours, against, theirs, least: Option<f64>| {
+        let target = least.filter(|_| is_postgres).map_or(Target::None, Target::AtLeast);
+        let engine = if is_postgres { "" } else { " (SQLite)" };
+        report(&format!("{work}{engine}"), ours, against, theirs, "/s", target);
+    };
+    row("Fresh insert, runner", &runner, "hand-written claim", &hand, Some(1.0));
+    row("Fresh insert, entity plugin", &entity, "hand-written claim", &hand, Some(1.0));
+    row("Fresh insert, runner", &runner, "unprotected insert", &unprotected, None);
+    row("Replay", &replay, "our fresh insert", &runner, Some(2.0));
+    row("Bare nonce spend", &spend, "hand-written insert", &hand_spend, Some(0.95));
+
+    let size = match is_postgres {
+        true => "SELECT pg_total_relation_size('onetime_claims')",
+        false => "SELECT SUM(pgsize) FROM dbstat WHERE name LIKE '%onetime_claims%'",
+    };
+    let bytes = number(db, size).await / number(db, "SELECT COUNT(*) FROM onetime_claims").await;
+    let response =
+        number(db, "SELECT CAST(AVG(LENGTH(response)) AS bigint) FROM onetime_claims").await;
+    let engine = if is_postgres { "" } else { " (SQLite)" };
+    note(
+        &format!("Stored per claim, with indexes and a {response}-byte response{engine}"),
+        format!("{bytes} bytes"),
+    );
+}
