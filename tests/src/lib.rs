@@ -3,6 +3,8 @@
 #![allow(missing_docs, reason = "not published")]
 
 mod database;
+#[cfg(doctest)]
+mod manual;
 pub mod process;
 pub mod proxy;
 pub mod receiver;

@@ -24,7 +24,8 @@ pub struct Provider {
     pub(crate) retention: Duration,
     pub(crate) body_limit: usize,
     pub(crate) ignored_fields: &'static [&'static str],
-    pub(crate) kept_headers: &'static [&'static str],
+    #[cfg_attr(not(feature = "inbox"), expect(dead_code, reason = "only the inbox keeps events"))]
+pub(crate) kept_headers: &'static [&'static str],
     /// How the credentials begin that people paste in place of the signing secret.
     pub(crate) api_keys: &'static [&'static str],
     pub(crate) handshake: fn(body: &[u8], secret: &str) -> Option<serde_json::Value>,

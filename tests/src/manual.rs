@@ -1,0 +1,22 @@
+//! Compiles and runs the code in the manual.
+
+macro_rules! pages {
+    ($($page:ident $path:literal)*) => {
+        $(#[doc = include_str!(concat!("../../", $path, ".md"))] mod $page {})*
+    };
+}
+
+pages! {
+    readme "README"
+    entities "docs/entities"
+    errors "docs/errors"
+    external_effects "docs/external-effects"
+    getting_started "docs/getting-started"
+    http "docs/http"
+    idempotency "docs/idempotency"
+    links "docs/links"
+    nonces "docs/nonces"
+    outbox "docs/outbox"
+    payments "docs/payments"
+    webhooks "docs/webhooks"
+}
