@@ -69,13 +69,18 @@ impl Scope {
         &self.partition
     }
 
+    /// The parts that name the principal.
+    pub fn parts(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().map(String::as_str)
+    }
+
     pub(crate) fn nonce_hash(&self, operation: &str, key: &str) -> [u8; 32] {
         self.hash("onetime.nonce.v1", operation, key)
     }
 
     fn hash(&self, domain: &str, operation: &str, key: &str) -> [u8; 32] {
         let head = [domain, operation, self.partition.as_str()];
-        framed_hash(head.into_iter().chain(self.parts.iter().map(String::as_str)).chain([key]))
+        framed_hash(head.into_iter().chain(self.parts()).chain([key]))
     }
 }
 

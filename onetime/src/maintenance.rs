@@ -132,14 +132,16 @@ impl Maintenance {
     }
 
     /// Deletes unfinished claims that are past their retention and older than `abandoned_for`,
-    /// which must be a day or more. **A retry of one then runs again under a new id.**
+    /// which must be a day or more. **A retry of one then runs again under a new id.** Those that
+    /// the peer has reported pending are left.
     pub async fn reap(&self, abandoned_for: Duration) -> Result<Tally, Error> {
         if abandoned_for < DAY {
             let detail = "a claim counts as abandoned after a day at the earliest";
             return Err(Error::new(ErrorKind::InvalidRequest, detail));
         }
         let abandoned = "earliest_expiry <= {now} AND completed_at IS NULL \
-            AND created_at <= {now} - ? AND COALESCE(lease_until, 0) <= {now}";
+            AND created_at <= {now} - ? AND COALESCE(lease_until, 0) <= {now} \
+            AND peer_reference IS NULL";
         let rows =
             Rows::expired::<Vec<u8>>(&self.schema, "onetime_claims", "earliest_expiry", abandoned);
         self.delete(vec![rows.bind(kit::millis(abandoned_for))]).await

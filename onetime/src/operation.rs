@@ -53,6 +53,8 @@ pub(crate) struct Settings {
     pub schema: Schema,
     pub retention: Duration,
     pub wait: Duration,
+    /// Its claims are committed unfinished, and updated later.
+    pub is_external: bool,
 }
 
 /// A claim, before its fingerprint and state are judged.
@@ -74,7 +76,13 @@ impl<T, C> Operation<T, C> {
     /// As [`new`](Operation::new), storing the result through another [`Codec`].
     pub const fn with_codec(name: &'static str, codec: C) -> Self {
         let retention = Duration::from_secs(24 * 60 * 60);
-        let settings = Settings { name, schema: Schema::DEFAULT, retention, wait: Duration::ZERO };
+        let settings = Settings {
+            name,
+            schema: Schema::DEFAULT,
+            retention,
+            wait: Duration::ZERO,
+            is_external: false,
+        };
         Self { settings, codec, classifier: |_| Verdict::Store }
     }
 
@@ -233,7 +241,7 @@ impl<T, C: Codec<T>> Operation<T, C> {
         identity: &Identity,
         fingerprint: Fingerprint,
     ) -> Result<Entry, Error> {
-        let Settings { name, schema, retention, .. } = &self.settings;
+        let Settings { name, schema, retention, is_external, .. } = &self.settings;
         let new = NewClaim {
             schema,
             id: identity.claim_hash(name),
@@ -242,6 +250,7 @@ impl<T, C: Codec<T>> Operation<T, C> {
             partition: identity.partition().as_str(),
             fingerprint,
             retention_ms: kit::millis(*retention),
+            is_external: *is_external,
         };
         let held = |claim_id| HeldClaim { schema: schema.clone(), id: new.id, claim_id };
         let step = kit::step(tx);

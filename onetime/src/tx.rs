@@ -1,7 +1,7 @@
 use std::{
     fmt,
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -45,7 +45,7 @@ type Hook = Box<dyn FnOnce() + Send>;
 #[derive(Default)]
 pub(crate) struct Watch {
     poisoned: AtomicBool,
-    run_id: OnceLock<Uuid>,
+
     after_commit: Mutex<Vec<Hook>>,
 }
 
@@ -98,15 +98,9 @@ impl<'t> Tx<'t> {
     /// The id of the claim that this code runs under. It is durable, and suits the primary key
     /// of the row that the effect writes.
     ///
-    /// Where there [is no claim](Self::has_claim), it is a fresh id for this transaction.
-    pub fn claim_id(&self) -> Uuid {
-        self.claim_id.unwrap_or_else(|| *self.watch.run_id.get_or_init(Uuid::now_v7))
-    }
-
-    /// Whether this code runs under an idempotency claim, rather than only a nonce or a plain
-    /// [`transaction`].
-    pub fn has_claim(&self) -> bool {
-        self.claim_id.is_some()
+    /// It is `None` under only a nonce, a link or a plain [`transaction`].
+    pub fn claim_id(&self) -> Option<Uuid> {
+        self.claim_id
     }
 
     /// SeaORM's own handle, for code that needs one.

@@ -53,8 +53,11 @@ async fn a_call_dropped_at_any_await_is_all_or_nothing(t: &TestDb) {
             call.see_through(&only).await;
             assert_eq!(call.effects(t).await, 1, "{}", call.name);
             if let Some(result) = finished {
-                assert!(result.is_ok() && messages == 1 && waits > 0, "{}", call.name);
-                break;
+                assert!(result.is_ok() && messages == 1, "{}: {result:?}", call.name);
+                // A quick server can answer before the call has to wait, so one finish proves little.
+                if waits >= 10 {
+                    break;
+                }
             }
         }
     }

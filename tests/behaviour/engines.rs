@@ -122,7 +122,7 @@ async fn statements_are_few_and_a_replay_writes_nothing(t: &TestDb) {
     let admit = async |db: &sea_orm::DatabaseTransaction| {
         OPERATION.run(db, &key("k"), request(), async |_| Ok::<_, Error>(1)).await
     };
-    for (expected, writes) in [(2, true), (1, false)] {
+    for (expected, writes) in [(2, true), (2, false)] {
         let txn = pool.begin().await.unwrap();
         admit(&txn).await.unwrap();
         assert_eq!(statements().len(), expected);

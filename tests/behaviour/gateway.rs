@@ -59,7 +59,7 @@ impl Ledger for Books {
 
 pub fn cards() -> (TestGateway, GatewayPayments<TestGateway, Books>) {
     let gateway = TestGateway::new();
-    (gateway.clone(), Payments::new().through(gateway, Books::default()))
+    (gateway.clone(), Payments::new().through("payment.card", gateway, Books::default()))
 }
 
 pub fn charge(name: &str) -> Charge {
@@ -160,7 +160,11 @@ async fn a_lost_answer_is_recovered_without_a_second_call(t: &TestDb) {
 
 async fn a_failed_ledger_write_never_repeats_the_charge(t: &TestDb) {
     let gateway = TestGateway::new();
-    let cards = Payments::new().through(gateway.clone(), Books { fails: Arc::new(true.into()) });
+    let cards = Payments::new().through(
+        "payment.card",
+        gateway.clone(),
+        Books { fails: Arc::new(true.into()) },
+    );
     assert_eq!(kind(cards.charge(&t.db, &charge("k")).await), Rejected);
     assert_eq!(t.count("effect").await + t.count("onetime_outbox").await, 0);
     assert_eq!(vec![cards.charge(&t.db, &charge("k")).await.unwrap().claim_id()], gateway.calls());
@@ -169,7 +173,7 @@ async fn a_failed_ledger_write_never_repeats_the_charge(t: &TestDb) {
 
 async fn a_failed_or_slow_recovery_executes_nothing(t: &TestDb) {
     let gateway = Slow::new(1, 0);
-    let cards = Payments::new().through(gateway.clone(), Books::default());
+    let cards = Payments::new().through("payment.card", gateway.clone(), Books::default());
     gateway.inner.then(Script::LoseRequest);
     assert_eq!(kind(cards.charge(&t.db, &charge("k")).await), OutcomeUnknown);
     end_leases(t).await;
@@ -203,7 +207,7 @@ async fn pending_is_not_stored_and_a_retry_recovers_it(t: &TestDb) {
         assert_eq!(pending.status(), Status::Pending);
         assert_eq!(axum::response::IntoResponse::into_response(pending).status(), 202);
     }
-    let forgetful = Payments::new().through(TestGateway::new(), Books::default());
+    let forgetful = Payments::new().through("payment.card", TestGateway::new(), Books::default());
     assert_eq!(kind(forgetful.charge(&t.db, &charge("k")).await), OutcomeUnknown);
     gateway.capture_pending();
     assert!(matches!(
@@ -245,18 +249,25 @@ async fn a_sweep_finishes_what_clients_left(t: &TestDb) {
     };
     assert_eq!(swept().await, (0, 1, 0));
     end_leases(t).await;
-    let other = Payments::named("other").through(TestGateway::new(), Books::default());
-    assert_eq!(other.sweep(&t.db).await.unwrap(), Swept::default());
+    let other = Payments::new().through("other", TestGateway::new(), Books::default());
+    assert!(matches!(
+        other.sweep(&t.db).await.unwrap(),
+        Swept { finished: 0, pending: 0, failed: 0, .. }
+    ));
     assert_eq!(swept().await, (2, 1, 0));
     assert_eq!(
         (t.effects().await, gateway.captures()),
         (vec!["request".to_owned(), "answer".to_owned()], 2)
     );
+
+    gateway.capture_pending();
+    let settled = onetime_tests::until("the task has swept", async || t.count("effect").await == 3);
+    cards.clone().sweep_until(t.db.clone(), settled).await;
 }
 
 async fn no_connection_is_held_and_a_superseded_holder_cannot_finish(t: &TestDb) {
     let (gateway, only) = (Slow::new(0, 0), t.pool(1).await);
-    let cards = Payments::new().through(gateway.clone(), Books::default());
+    let cards = Payments::new().through("payment.card", gateway.clone(), Books::default());
     let attempt = || {
         let (cards, pool) = (cards.clone(), only.clone());
         tokio::spawn(async move { cards.charge(&pool, &charge("k")).await })
@@ -281,7 +292,7 @@ async fn no_connection_is_held_and_a_superseded_holder_cannot_finish(t: &TestDb)
 
 async fn racing_retries_recover_once(t: &TestDb) {
     let gateway = Slow::new(2, 0);
-    let cards = Payments::new().through(gateway.clone(), Books::default());
+    let cards = Payments::new().through("payment.card", gateway.clone(), Books::default());
     gateway.inner.then(Script::LoseRequest);
     drop(cards.charge(&t.db, &charge("k")).await);
     end_leases(t).await;

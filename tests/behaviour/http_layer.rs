@@ -37,6 +37,7 @@ suite!(every: [
     a_disconnect_a_panic_or_a_kept_transaction_leaves_nothing,
     a_second_connection_from_an_exhausted_pool_is_a_bounded_error,
     duplicates_of_a_slow_request_do_not_wedge_the_pool,
+    a_slow_handler_is_rolled_back_and_its_error_can_be_reported,
     stored_forms_are_pinned,
 ]);
 
@@ -319,6 +320,21 @@ async fn duplicates_of_a_slow_request_do_not_wedge_the_pool(t: &TestDb) {
     gate.add_permits(1);
     assert_eq!(winner.await.unwrap().unwrap().status(), 200);
     assert_eq!(t.count("effect WHERE name = 'slow'").await, 1);
+}
+
+async fn a_slow_handler_is_rolled_back_and_its_error_can_be_reported(t: &TestDb) {
+    let stalls = async |Claimed(tx): Claimed, axum::Extension(scope): axum::Extension<Scope>| {
+        assert!(scope.parts().eq(["alice"]));
+        write_effect(&tx, "stalled").await.unwrap();
+        Body::from_stream(futures_util::stream::pending::<Result<String, Error>>())
+    };
+    let app = Router::new()
+        .route("/", post(stalls))
+        .route_layer(layer(&t.db).timeout(Duration::from_millis(200)));
+    let response = call(&app, post_json("/", "k", "")).await;
+    assert_eq!(response.status(), 503);
+    assert!(response.extensions().get::<Arc<Error>>().unwrap().to_string().contains("timed out"));
+    assert_eq!(t.count("effect").await + t.count("onetime_claims").await, 0);
 }
 
 async fn stored_forms_are_pinned(t: &TestDb) {

@@ -160,8 +160,17 @@ async fn a_redeem_that_races_a_revoke_has_one_winner(t: &TestDb) {
 
     let (token, txn) = (issue(t, &links, "bob").await, t.db.begin().await.unwrap());
     assert_eq!(links.revoke_subject(&txn, "bob").await.unwrap(), 1);
-    assert_eq!(kind(redeem(&t.db, &links, &token).await), InProgress);
-    txn.commit().await.unwrap();
+    let racing = redeem(&t.db, &links, &token);
+    if t.is_mysql() {
+        assert_eq!(kind(racing.await), InProgress);
+        txn.commit().await.unwrap();
+    } else {
+        let (raced, ()) = tokio::join!(racing, async {
+            until("the redemption waits", async || t.blocked_sessions().await > 0).await;
+            txn.commit().await.unwrap();
+        });
+        assert_eq!(kind(raced), Revoked);
+    }
     assert_eq!(kind(redeem(&t.db, &links, &token).await), Revoked);
 }
 

@@ -38,7 +38,7 @@ pub async fn send(
 }
 
 pub async fn make_due(t: &TestDb) {
-    t.execute("UPDATE onetime_outbox SET due_at = 0").await;
+    t.execute("UPDATE onetime_outbox SET due_at = 0, lease_until = 0").await;
 }
 
 async fn lease(t: &TestDb) -> Vec<Delivery> {
@@ -102,15 +102,22 @@ async fn under_a_claim_the_same_message_has_one_receipt(t: &TestDb) {
 }
 
 async fn other_bytes_under_one_id_are_an_error_that_cannot_be_ignored(t: &TestDb) {
-    let effect = async |tx: &Tx<'_>| {
-        Outbox::new().enqueue(tx, message("a")).await?;
-        assert_eq!(kind(Outbox::new().enqueue(tx, message("b")).await), MessageConflict);
-        Ok::<_, Error>(())
-    };
-    assert_eq!(
-        kind(Operation::new("send").run(&t.db, &key("k"), request(), effect).await),
-        TransactionAborted
-    );
+    for other in [
+        message("b"),
+        message("a").delay(HOUR),
+        message("a").header("to", "b"),
+        message("a").logical_key("l", HOUR),
+    ] {
+        let effect = async |tx: &Tx<'_>| {
+            Outbox::new().enqueue(tx, message("a")).await?;
+            assert_eq!(kind(Outbox::new().enqueue(tx, other).await), MessageConflict);
+            Ok::<_, Error>(())
+        };
+        assert_eq!(
+            kind(Operation::new("send").run(&t.db, &key("k"), request(), effect).await),
+            TransactionAborted
+        );
+    }
 
     send(t, &Outbox::new(), [message("a").logical_key("l", HOUR)]).await;
     let txn = t.db.begin().await.unwrap();

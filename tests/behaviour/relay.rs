@@ -125,6 +125,12 @@ async fn a_topic_without_a_handler_is_left_for_another_relay(t: &TestDb) {
         .handle("b", async |_| Ok(()));
     assert_eq!(drain(&relay).await.unwrap(), 2);
     assert_eq!(t.count("onetime_outbox WHERE state = 'pending' AND attempts = 0").await, 3);
+    let doubled =
+        relay.clone().handle("a", async |_| Err(onetime::BoxError::from("any error").into()));
+    assert_eq!(
+        crate::kind(doubled.run(std::future::pending::<()>()).await),
+        onetime::ErrorKind::Misconfigured
+    );
     assert!(relay.handle("", async |_| Ok(())).run(async {}).await.is_err());
 }
 
@@ -343,7 +349,7 @@ async fn notify_is_opt_in_and_the_listener_comes_back(t: &TestDb) {
     let relay = Running::start(
         Outbox::new()
             .relay(t.pool(3).await)
-            .listen()
+            .listen(true)
             .poll_interval(HOUR)
             .handle("t", async |_| Ok(())),
     );

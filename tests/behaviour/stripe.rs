@@ -30,7 +30,11 @@ struct Shop<'a> {
 impl<'a> Shop<'a> {
     async fn open(t: &'a TestDb) -> Self {
         let stripe = StripeStandIn::start().await;
-        Self { t, cards: Payments::new().through(stripe.gateway(), Books::default()), stripe }
+        Self {
+            t,
+            cards: Payments::new().through("payment.card", stripe.gateway(), Books::default()),
+            stripe,
+        }
     }
 
     async fn pay(&self, name: &str, method: &str) -> Result<Charged<i64>, Error> {
@@ -138,6 +142,8 @@ async fn a_processing_intent_is_settled_by_its_webhook(t: &TestDb) {
     assert_eq!(Stripe::settlement(event("payment_intent.created").as_bytes()), None);
     shop.stripe.account().intents[0]["status"] = "succeeded".into();
     assert_eq!(Stripe::settlement(event("charge.succeeded").as_bytes()), None);
+    let connected = event("payment_intent.succeeded").replacen('{', r#"{"account":"acct_1","#, 1);
+    assert_eq!(Stripe::settlement(connected.as_bytes()), None);
     let (id, settlement) =
         Stripe::settlement(event("payment_intent.succeeded").as_bytes()).unwrap();
     assert!(!shop.cards.settle(&t.db, id, settlement).await.unwrap().replayed());

@@ -22,6 +22,7 @@ suite!(every: [
     an_event_without_an_id_is_keyed_by_its_content,
     spending_content_stops_replays_under_other_ids_and_tenants,
     the_inbox_keeps_an_event_of_a_new_shape_for_the_next_deploy,
+    a_preset_can_be_renamed_and_extended,
     stored_hashes_are_pinned,
 ]);
 
@@ -122,7 +123,7 @@ fn to(path: &str, id: &str, body: &str) -> http::Request<Bytes> {
 async fn providers_endpoints_and_tenants_share_no_event(t: &TestDb) {
     let named = Webhooks::new(
         Provider::github(),
-        Endpoint::new(Partition::GLOBAL, ["old", "secret"]).name("second"),
+        Endpoint::new(Partition::GLOBAL, ["old", "secret"]).named("second"),
     )
     .unwrap();
     for (hooks, request) in [
@@ -209,6 +210,20 @@ async fn the_inbox_keeps_an_event_of_a_new_shape_for_the_next_deploy(t: &TestDb)
     assert_eq!(outbox.retry(&t.db, &Filter::all()).await.unwrap(), 1);
     assert_eq!(drain(&deploy(true)).await.unwrap(), 1);
     assert_eq!(t.effects().await, ["default"]);
+}
+
+async fn a_preset_can_be_renamed_and_extended(t: &TestDb) {
+    for name in ["one", "other"] {
+        let provider = Provider::stripe().named(name).ignore_fields(&["attempt"]);
+        let (signer, hooks) = (Signer::new(provider.clone(), "secret"), hooks(provider));
+        assert_eq!(hooks.inbox_topic(), format!("webhook.{name}"));
+        for n in 0..2 {
+            let body = format!(r#"{{"id":"evt_1","attempt":{n},"pending_webhooks":{n}}}"#);
+            let event = hooks.verify(&signer.request(body).unwrap()).await.unwrap();
+            hooks.handle(&t.db, &event, async |tx| write_effect(tx, name).await).await.unwrap();
+        }
+    }
+    assert_eq!(t.effects().await, ["one", "other"]);
 }
 
 async fn stored_hashes_are_pinned(t: &TestDb) {

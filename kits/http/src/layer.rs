@@ -53,6 +53,7 @@ pub struct IdempotencyLayer {
     pub(crate) operation: Operation<Stored, HttpCodec>,
     pub(crate) scope: Arc<dyn for<'a> Fn(&'a mut Parts) -> Scoped<'a> + Send + Sync>,
     pub(crate) key_is_optional: bool,
+    pub(crate) timeout: Duration,
     pub(crate) request_limit: usize,
     pub(crate) response_limit: usize,
     pub(crate) stored_headers: Vec<HeaderName>,
@@ -62,7 +63,8 @@ impl IdempotencyLayer {
     /// A layer under an operation's name, which must never change.
     ///
     /// `scope` says whose keys these are. Its argument is any extractor, or a tuple of them,
-    /// run with `state`. **It must authenticate**: a replay never reaches the handler.
+    /// run with `state`. **It must authenticate**: a replay never reaches the handler. The
+    /// handler can take the result as `Extension<Scope>`.
     pub fn new<S, X, F, E>(
         operation: &'static str,
         pool: DatabaseConnection,
@@ -90,6 +92,7 @@ impl IdempotencyLayer {
                 })
             }),
             key_is_optional: false,
+            timeout: Duration::from_secs(60),
             request_limit: DEFAULT_LIMIT,
             response_limit: DEFAULT_LIMIT,
             stored_headers: STORED_HEADERS.into(),
@@ -100,6 +103,12 @@ impl IdempotencyLayer {
     /// answering 400.
     pub fn key_optional(self, key_is_optional: bool) -> Self {
         Self { key_is_optional, ..self }
+    }
+
+    /// How long the handler and its response's body may take before they are rolled back with
+    /// a 503. The default is a minute.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// The largest request body, in bytes; the default is 2 MiB. A larger one is a 413.

@@ -91,6 +91,7 @@ async fn protect(
     let claim = key
         .map(|key| Ok::<_, Error>((scope.key(key)?, fingerprint::of(&parts, &body)?)))
         .transpose()?;
+    parts.extensions.insert(scope);
     let request = Request::from_parts(parts, body.into());
 
     let Some((identity, fingerprint)) = claim else {
@@ -124,6 +125,16 @@ impl Drop for Lent {
 }
 
 async fn run(
+    settings: &IdempotencyLayer,
+    handler: Handler,
+    request: Request,
+    tx: &Tx<'_>,
+) -> Result<(Parts, Stored), Rollback> {
+    let bounded = tokio::time::timeout(settings.timeout, respond(settings, handler, request, tx));
+    bounded.await.map_err(|_| Error::new(ErrorKind::Unavailable, "the handler timed out"))?
+}
+
+async fn respond(
     settings: &IdempotencyLayer,
     handler: Handler,
     mut request: Request,

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
-use onetime::{Error, ErrorKind};
+use onetime::{BoxError, Error, ErrorKind, Partition};
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
@@ -13,7 +13,7 @@ pub struct Delivery(pub(crate) Arc<Leased>);
 pub(crate) struct Leased {
     pub lease: Lease,
     pub claim_id: Option<Uuid>,
-    pub partition: String,
+    pub partition: Partition,
     pub topic: String,
     pub headers: BTreeMap<String, String>,
     pub payload: Vec<u8>,
@@ -39,8 +39,8 @@ impl Delivery {
         self.0.claim_id
     }
 
-    /// The partition's name.
-    pub fn partition(&self) -> &str {
+    /// The partition.
+    pub fn partition(&self) -> &Partition {
         &self.0.partition
     }
 
@@ -120,9 +120,9 @@ impl Failure {
     }
 }
 
-impl<E: std::error::Error> From<E> for Failure {
+impl<E: Into<BoxError>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::retry(error)
+        Self::retry(error.into())
     }
 }
 

@@ -134,19 +134,31 @@ impl Message {
             None => None,
         };
         let label = self.label.as_deref().unwrap_or_default();
+        let content = framed_hash([
+            &b"onetime.outbox.content.v1"[..],
+            partition.as_bytes(),
+            self.topic.as_bytes(),
+            ordering_key.as_ref().map_or(&[][..], |key| key),
+            &self.payload,
+        ]);
+        let headers =
+            (!self.headers.is_empty()).then(|| serde_json::json!(self.headers).to_string());
+        let delay_ms = kit::millis(self.delay);
+        let settings = [
+            &b"onetime.outbox.digest.v1"[..],
+            &content,
+            &delay_ms.to_be_bytes(),
+            logical_key.as_ref().map_or(&[][..], |(key, _)| key),
+        ];
+        let fields =
+            self.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         Ok(Sealed {
             id: claim_id.map_or_else(Uuid::now_v7, |claim| derived_id(claim, &self.topic, label)),
             claim_id,
-            digest: framed_hash([
-                &b"onetime.outbox.content.v1"[..],
-                partition.as_bytes(),
-                self.topic.as_bytes(),
-                ordering_key.as_ref().map_or(&[][..], |key| key),
-                &self.payload,
-            ]),
-            headers: (!self.headers.is_empty())
-                .then(|| serde_json::json!(self.headers).to_string()),
-            delay_ms: kit::millis(self.delay),
+            digest: framed_hash(settings.into_iter().chain(fields)),
+            content,
+            headers,
+            delay_ms,
             ordering_key,
             logical_key,
             partition: self.partition,
@@ -169,7 +181,10 @@ pub(crate) struct Sealed {
     pub partition: Partition,
     pub topic: String,
     pub payload: Vec<u8>,
+    /// What a repeat of the id must match: everything.
     pub digest: [u8; 32],
+    /// What a repeat of the logical key must match. Another request has other trace headers.
+    pub content: [u8; 32],
     pub headers: Option<String>,
     pub delay_ms: i64,
     pub ordering_key: Option<[u8; 32]>,
@@ -209,7 +224,12 @@ mod tests {
         let claim = Uuid::from_u128(0x0193_f5a2_7c00_7abc_8def_0123_4567_89ab);
         let message = Message::new(Partition::new("acme").unwrap(), "receipt", "{}").label("a");
         let message = message.ordering_key("o").logical_key("l", Duration::from_secs(1));
-        let sealed = message.seal(Some(claim)).unwrap();
+        let sealed =
+            message.header("To", "x").delay(Duration::from_millis(5)).seal(Some(claim)).unwrap();
+        assert_eq!(
+            hex::encode(sealed.digest),
+            "ec970bc283461aee4a40c206f7b85dd152347035b0bcbdfe02bbb3de82a02cb3"
+        );
         assert_eq!(sealed.id.to_string(), "0193f5a2-7c00-8f8e-8dec-c0fce09f39bb");
         assert_eq!(
             hex::encode(sealed.ordering_key.unwrap()),
@@ -220,7 +240,7 @@ mod tests {
             "2ff7be043ab7ba5fe174bf5565b08b24678deedc856b1e46bca0a847077bc953"
         );
         assert_eq!(
-            hex::encode(sealed.digest),
+            hex::encode(sealed.content),
             "c9475763bdbe3d909fb13e2e014cbd01f65a1ab6bbef12fd3ff65423148a3d27"
         );
     }

@@ -1,6 +1,7 @@
 //! Reading and mending messages, and the outbox's part in maintenance.
 
 use std::{
+    fmt,
     pin::Pin,
     time::{Duration, SystemTime},
 };
@@ -16,7 +17,7 @@ use crate::{Outbox, message::id_range};
 
 const RETRYABLE: &str =
     "(state = 'dead' OR state = 'pending' AND attempts > 0 AND lease_id IS NULL)";
-const DISCARDABLE: &str = "finished_at IS NULL AND (lease_id IS NULL OR due_at <= {now})";
+const DISCARDABLE: &str = "finished_at IS NULL AND (lease_id IS NULL OR lease_until <= {now})";
 
 /// How far a message has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +63,7 @@ impl std::str::FromStr for State {
 }
 
 /// A message's delivery state, without its payload.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
     /// The message's id.
@@ -81,7 +82,7 @@ pub struct Status {
     pub attempts: u32,
     /// When it was enqueued.
     pub created_at: SystemTime,
-    /// When a pending message is next tried.
+    /// When a pending message is next tried, or its lease ends.
     pub due_at: Option<SystemTime>,
     /// When it was delivered or discarded.
     pub finished_at: Option<SystemTime>,
@@ -186,7 +187,7 @@ impl Outbox {
         limit: u32,
     ) -> Result<Vec<Status>, Error> {
         let columns = "id, claim_id, partition_name, topic, state, ordinal, attempts, created_at, \
-            due_at, finished_at, last_error";
+            CASE WHEN lease_id IS NULL THEN due_at ELSE lease_until END AS due_at, finished_at, last_error";
         let select = self.select(columns, filter, "ORDER BY id LIMIT ?").bind(i64::from(limit));
         select.rows(db).await?.iter().map(Status::read).collect()
     }
@@ -258,6 +259,15 @@ impl Outbox {
         let text =
             format!("SELECT {columns} FROM {{onetime_outbox}} WHERE {} {tail}", filter.condition);
         Sql::new(&self.schema, text).bind_all(filter.values.iter().cloned())
+    }
+}
+
+// A handler's error may quote the payload.
+impl fmt::Debug for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Status");
+        fields.field("id", &self.id).field("topic", &self.topic).field("state", &self.state);
+        fields.field("attempts", &self.attempts).finish_non_exhaustive()
     }
 }
 

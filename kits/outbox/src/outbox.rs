@@ -90,7 +90,7 @@ impl Outbox {
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<Vec<Receipt>, Error> {
         let tx = kit::join(tx);
-        let claim_id = tx.has_claim().then(|| tx.claim_id());
+        let claim_id = tx.claim_id();
         let sealed = messages.into_iter().map(|message| message.seal(claim_id));
         let sealed = sealed.collect::<Result<Vec<_>, _>>()?;
         let work = kit::Work::on(&tx).await?;

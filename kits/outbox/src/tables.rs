@@ -14,6 +14,7 @@ pub mod message {
         pub created_at: i64,
         pub available_at: i64,
         pub due_at: i64,
+        pub lease_until: Option<i64>,
         pub finished_at: Option<i64>,
         pub expires_at: Option<i64>,
         pub ordinal: Option<i64>,

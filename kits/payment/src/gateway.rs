@@ -67,8 +67,8 @@ pub trait Ledger: Send + Sync + 'static {
 pub struct GatewayPayments<G: Gateway, L: Ledger>(External<Charging<G, L>>);
 
 impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
-    pub(crate) fn new(settings: &Payments, gateway: G, ledger: L) -> Self {
-        let external = External::new(settings.name, Charging { gateway, ledger });
+    pub(crate) fn new(name: &'static str, settings: &Payments, gateway: G, ledger: L) -> Self {
+        let external = External::new(name, Charging { gateway, ledger });
         Self(external.retention(settings.retention).schema(settings.schema.clone()))
     }
 
@@ -111,6 +111,11 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
     /// Recovers the charges whose clients never came back. See [`External::sweep`].
     pub async fn sweep(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
         self.0.sweep(pool).await
+    }
+
+    /// Sweeps once a minute until `shutdown` resolves. Spawn it at start-up.
+    pub async fn sweep_until(self, pool: DatabaseConnection, shutdown: impl Future) {
+        self.0.sweep_until(pool, shutdown).await;
     }
 }
 

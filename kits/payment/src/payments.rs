@@ -9,7 +9,7 @@ use crate::{Charge, Charged, Gateway, GatewayPayments, Ledger, Status};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Payments {
-    pub(crate) name: &'static str,
+    name: &'static str,
     pub(crate) retention: Duration,
     pub(crate) schema: Schema,
     wait: Duration,
@@ -24,18 +24,17 @@ impl Default for Payments {
 impl Payments {
     /// The operation `payment.charge`, whose results are kept for 24 hours.
     pub fn new() -> Self {
-        Self::named("payment.charge")
-    }
-
-    /// Another operation, with keys of its own. Each gateway needs one, since a sweep asks its
-    /// gateway about all of its operation's unfinished charges.
-    pub fn named(name: &'static str) -> Self {
         Self {
-            name,
+            name: "payment.charge",
             retention: Duration::from_secs(24 * 60 * 60),
             schema: Schema::default(),
             wait: Duration::ZERO,
         }
+    }
+
+    /// Makes local charges another operation, with keys of its own. The name must never change.
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
     }
 
     /// See [`Operation::retention`].
@@ -76,6 +75,9 @@ impl Payments {
 
     /// Charges through a gateway, with these settings. `ledger` writes what the gateway settles.
     ///
+    /// `name` is the operation's, and must never change. **Each gateway needs its own**: a sweep
+    /// asks its gateway about all of that name's unfinished charges, and makes those it lacks.
+    ///
     /// ```
     /// use onetime::{Error, Partition, Scope, Tx, external::Call};
     /// use onetime_payment::{Charge, Ledger, Payments, Status, Terms, testing::TestGateway};
@@ -94,12 +96,17 @@ impl Payments {
     /// # #[tokio::main] async fn main() -> Result<(), Error> {
     /// # let db = sea_orm::Database::connect("sqlite::memory:").await?;
     /// # onetime_migration::Migrator::new().up(&db).await?;
-    /// let cards = Payments::new().through(TestGateway::new(), Books);
+    /// let cards = Payments::new().through("payment.card", TestGateway::new(), Books);
     /// let charge = Charge::new(Scope::new(Partition::GLOBAL, "account:7")?.key("k")?, 500, "eur")?;
     /// assert_eq!(cards.charge(&db, &charge).await?.into_status(), Status::Captured(500));
     /// # Ok(()) }
     /// ```
-    pub fn through<G: Gateway, L: Ledger>(&self, gateway: G, ledger: L) -> GatewayPayments<G, L> {
-        GatewayPayments::new(self, gateway, ledger)
+    pub fn through<G: Gateway, L: Ledger>(
+        &self,
+        name: &'static str,
+        gateway: G,
+        ledger: L,
+    ) -> GatewayPayments<G, L> {
+        GatewayPayments::new(name, self, gateway, ledger)
     }
 }

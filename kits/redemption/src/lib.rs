@@ -45,6 +45,6 @@ pub use link::{Issued, Link, MAX_DATA_BYTES, NewLink};
 pub use links::Links;
 #[cfg(feature = "axum")]
 pub use page::{Page, escape};
-pub use records::{LinkRecords, Selection, Stats};
+pub use records::{Filter, LinkRecords, Stats};
 #[cfg(feature = "axum")]
 pub use route::Route;

@@ -7,7 +7,7 @@ use onetime::{
 use uuid::Uuid;
 
 use crate::{
-    Issued, Link, LinkRecords, NewLink, Selection,
+    Filter, Issued, Link, LinkRecords, NewLink,
     store::{self, Wanted},
     token::{Audience, Keys},
 };
@@ -146,7 +146,7 @@ impl Links {
 
     /// Revokes a link. `false` if it was not valid, or a redemption won the race.
     pub async fn revoke(&self, db: &impl Db, id: Uuid) -> Result<bool, Error> {
-        let link = Selection::id(id).partition(&self.partition).purpose(self.purpose);
+        let link = Filter::all().id(id).partition(&self.partition).purpose(self.purpose);
         Ok(self.records.revoke(db, &link).await? > 0)
     }
 
@@ -155,8 +155,8 @@ impl Links {
         self.records.revoke(db, &self.of_subject(subject)).await
     }
 
-    pub(crate) fn of_subject(&self, subject: &str) -> Selection {
-        Selection::subject(&self.partition, subject).purpose(self.purpose)
+    pub(crate) fn of_subject(&self, subject: &str) -> Filter {
+        Filter::all().partition(&self.partition).subject(subject).purpose(self.purpose)
     }
 
     fn audience(&self) -> Audience<'_> {

@@ -19,7 +19,7 @@ pub struct LinkRecords {
 /// Selects links. Each call narrows it.
 #[derive(Clone)]
 #[must_use]
-pub struct Selection {
+pub struct Filter {
     condition: String,
     values: Vec<Value>,
 }
@@ -36,17 +36,21 @@ pub struct Stats {
     pub abandoned: u64,
 }
 
-impl Selection {
-    /// The link with this id.
-    pub fn id(id: Uuid) -> Self {
-        Self { condition: "id = ?".into(), values: vec![id.into()] }
+impl Filter {
+    /// Every link.
+    pub fn all() -> Self {
+        Self { condition: "1 = 1".into(), values: Vec::new() }
     }
 
-    /// A subject's links, of every purpose.
-    pub fn subject(partition: &Partition, subject: &str) -> Self {
+    /// Only the one with this id.
+    pub fn id(self, id: Uuid) -> Self {
+        self.and("id = ?", id)
+    }
+
+    /// Only those of this subject. Each partition has its own subjects, so name that too.
+    pub fn subject(self, subject: &str) -> Self {
         // No stored subject has a NUL, and PostgreSQL would refuse to compare with one.
-        let subject = if subject.contains('\0') { "" } else { subject };
-        Self { condition: "subject = ?".into(), values: vec![subject.into()] }.partition(partition)
+        self.and("subject = ?", if subject.contains('\0') { "" } else { subject })
     }
 
     /// Only those of this purpose.
@@ -70,9 +74,9 @@ impl Selection {
     }
 }
 
-impl fmt::Debug for Selection {
+impl fmt::Debug for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Selection").field(&self.condition).finish()
+        f.debug_tuple("Filter").field(&self.condition).finish()
     }
 }
 
@@ -89,7 +93,7 @@ impl LinkRecords {
     }
 
     /// How many of these links are valid, and so would be revoked.
-    pub async fn count_valid(&self, db: &impl Db, links: &Selection) -> Result<u64, Error> {
+    pub async fn count_valid(&self, db: &impl Db, links: &Filter) -> Result<u64, Error> {
         Ok(self
             .on_valid("SELECT COUNT(*) FROM {onetime_links}", links)
             .number(db)
@@ -99,7 +103,7 @@ impl LinkRecords {
 
     /// Revokes those of these links that are valid, and counts them. It waits for a redemption
     /// that is under way, so exactly one of the two wins.
-    pub async fn revoke(&self, db: &impl Db, links: &Selection) -> Result<u64, Error> {
+    pub async fn revoke(&self, db: &impl Db, links: &Filter) -> Result<u64, Error> {
         self.on_valid("UPDATE {onetime_links} SET revoked_at = {now}", links).execute(db).await
     }
 
@@ -121,7 +125,7 @@ impl LinkRecords {
     pub(crate) async fn newest_valid(
         &self,
         db: &impl Db,
-        links: &Selection,
+        links: &Filter,
     ) -> Result<Option<Uuid>, Error> {
         let rows = self.on_valid("SELECT id FROM {onetime_links}", links).rows(db).await?;
         let ids =
@@ -133,7 +137,7 @@ impl LinkRecords {
         kit::to_stored_time(self.clock.now())
     }
 
-    fn on_valid(&self, head: &str, links: &Selection) -> Sql<'_> {
+    fn on_valid(&self, head: &str, links: &Filter) -> Sql<'_> {
         let text = format!("{head} WHERE {} AND {VALID}", links.condition);
         Sql::new(&self.schema, text).bind_all(links.values.iter().cloned()).bind(self.now())
     }

@@ -26,7 +26,7 @@ impl Endpoint {
 
     /// Sets this endpoint apart from the partition's others for the same provider, so that
     /// each handles an event once. It must never change.
-    pub fn name(mut self, name: impl Into<String>) -> Self {
+    pub fn named(mut self, name: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.0).name = name.into();
         self
     }

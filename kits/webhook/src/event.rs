@@ -118,7 +118,7 @@ impl Event {
 
     pub(crate) fn fingerprint(&self) -> Fingerprint {
         let content = self.content();
-        Fingerprint::json_without(content, self.provider.ignored_fields)
+        Fingerprint::json_without(content, &self.provider.ignored_fields)
             .unwrap_or_else(|_| Fingerprint::bytes(content))
     }
 

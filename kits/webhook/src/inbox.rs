@@ -1,4 +1,4 @@
-use onetime::{Db, Error};
+use onetime::{Db, Error, Partition};
 use onetime_outbox::{Delivery, Message, Outbox};
 use serde::de::DeserializeOwned;
 
@@ -34,7 +34,7 @@ pub(crate) fn message(event: &Event) -> Message {
     ];
     let kept = ["content-type"]
         .iter()
-        .chain(event.provider.kept_headers)
+        .chain(&*event.provider.kept_headers)
         .map(|&name| (name, event.header(name)));
     let message = Message::new(event.partition().clone(), topic(event.provider()), event.body());
     (kept.chain(own).filter_map(|(name, value)| Some((name, value?))))
@@ -52,12 +52,12 @@ impl From<Delivery> for InboxEvent {
 }
 
 impl InboxEvent {
-    /// The partition's name.
-    pub fn partition(&self) -> &str {
+    /// The endpoint's partition.
+    pub fn partition(&self) -> &Partition {
         self.0.partition()
     }
 
-    /// The endpoint's [name](crate::Endpoint::name).
+    /// The endpoint's [name](crate::Endpoint::named).
     pub fn endpoint(&self) -> &str {
         self.0.header("onetime-endpoint").unwrap_or_default()
     }

@@ -96,7 +96,9 @@ impl Provider {
 
     /// Twilio. It needs the endpoint's [URL](crate::Endpoint::url), and its id is not signed.
     pub fn twilio() -> Self {
-        Self { sends_get: true, ..Self::custom("twilio", Twilio) }.retention(days(14))
+        // Its form has to be decoded and sorted before anything is known of the sender.
+        let twilio = Self::custom("twilio", Twilio).body_limit(256 << 10);
+        Self { sends_get: true, ..twilio }.retention(days(14))
     }
 
     /// Paddle Billing.

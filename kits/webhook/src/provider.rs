@@ -23,9 +23,8 @@ pub struct Provider {
     pub(crate) tolerance: Duration,
     pub(crate) retention: Duration,
     pub(crate) body_limit: usize,
-    pub(crate) ignored_fields: &'static [&'static str],
-    #[cfg_attr(not(feature = "inbox"), expect(dead_code, reason = "only the inbox keeps events"))]
-pub(crate) kept_headers: &'static [&'static str],
+    pub(crate) ignored_fields: Arc<[&'static str]>,
+    pub(crate) kept_headers: Arc<[&'static str]>,
     /// How the credentials begin that people paste in place of the signing secret.
     pub(crate) api_keys: &'static [&'static str],
     pub(crate) handshake: fn(body: &[u8], secret: &str) -> Option<serde_json::Value>,
@@ -48,13 +47,19 @@ impl Provider {
             tolerance: Duration::from_secs(5 * 60),
             retention: Duration::from_secs(35 * 24 * 60 * 60),
             body_limit: 5 << 20,
-            ignored_fields: &[],
-            kept_headers: &[],
+            ignored_fields: Arc::default(),
+            kept_headers: Arc::default(),
             api_keys: &[],
             handshake: |_, _| None,
             body_is_unique: false,
             sends_get: false,
         }
+    }
+
+    /// Sets apart one of several senders that share a preset, such as two that use Svix. The name
+    /// is part of each event's identity and of the inbox's topic, so it must never change.
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
     }
 
     /// The provider's name.
@@ -77,14 +82,14 @@ impl Provider {
         Self { body_limit, ..self }
     }
 
-    /// The outermost JSON members that change between honest redeliveries.
-    pub fn ignore_fields(self, ignored_fields: &'static [&'static str]) -> Self {
-        Self { ignored_fields, ..self }
+    /// Adds to the outermost JSON members that change between honest redeliveries.
+    pub fn ignore_fields(self, fields: &[&'static str]) -> Self {
+        Self { ignored_fields: [&self.ignored_fields, fields].concat().into(), ..self }
     }
 
-    /// The headers that inbox mode keeps with an event, besides `content-type`.
-    pub fn keep_headers(self, kept_headers: &'static [&'static str]) -> Self {
-        Self { kept_headers, ..self }
+    /// Adds to the headers that inbox mode keeps with an event, besides `content-type`.
+    pub fn keep_headers(self, headers: &[&'static str]) -> Self {
+        Self { kept_headers: [&self.kept_headers, headers].concat().into(), ..self }
     }
 
     /// Checks a request against the endpoint's secrets, as of `now`.
@@ -96,7 +101,6 @@ impl Provider {
         request: &Request<Bytes>,
         now: SystemTime,
     ) -> Result<Event, Error> {
-        self.scheme.check(endpoint.signed_url())?;
         if request.body().len() > self.body_limit {
             return Err(Error::new(
                 ErrorKind::TooLarge,
@@ -120,7 +124,6 @@ impl Provider {
     pub(crate) fn check(&self, endpoint: &Endpoint) -> Result<(), Error> {
         check_text(ErrorKind::Misconfigured, "a provider's name", self.name, 200)?;
         check_text(ErrorKind::Misconfigured, "an endpoint's name", endpoint.label(), 255)?;
-        self.scheme.check(endpoint.signed_url())?;
         endpoint.secrets()?.try_for_each(|secret| self.key(endpoint, secret).map(drop))
     }
 
@@ -133,7 +136,8 @@ impl Provider {
             let detail = "a webhook secret is an API key, not the endpoint's signing secret";
             return Err(Error::new(ErrorKind::Misconfigured, detail));
         }
-        Ok(Key { bytes: self.scheme.decode_secret(secret)?, url: endpoint.signed_url() })
+        let key = Key { bytes: self.scheme.decode_secret(secret)?, url: endpoint.signed_url() };
+        self.scheme.check(&key).map(|()| key)
     }
 
     fn judge(&self, mut signed: Signed, now: SystemTime) -> Result<Signed, Refusal> {

@@ -146,6 +146,8 @@ impl<S, T> fmt::Debug for Route<S, T> {
     }
 }
 
+/// Verifies with the one [`Webhooks`] in your state. For several providers, call
+/// [`Webhooks::read`] on each one's own.
 impl<S: Send + Sync> FromRequest<S> for Event
 where
     Webhooks: FromRef<S>,

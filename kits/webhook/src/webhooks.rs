@@ -34,7 +34,6 @@ pub struct Webhooks {
 }
 
 /// What became of a genuine request. With the `axum` feature, each is a 200 response.
-#[derive(Debug)]
 #[non_exhaustive]
 pub enum Received<T> {
     /// The handler has run, now or for an earlier delivery.
@@ -190,5 +189,15 @@ impl Verifier for Webhooks {
 impl fmt::Debug for Webhooks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Webhooks").field("provider", &self.provider.name).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Received<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Handled(outcome) => f.debug_tuple("Handled").field(outcome).finish(),
+            Self::Changed => f.write_str("Changed"),
+            Self::Handshake(_) => f.write_str("Handshake(..)"),
+        }
     }
 }

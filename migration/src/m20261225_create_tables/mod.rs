@@ -91,6 +91,10 @@ impl MigrationTrait for CreateTables {
         for statement in TABLES.iter().flat_map(|table| engine.create(table)) {
             self.execute(db, statement).await?;
         }
+        if backend == DbBackend::Postgres {
+            // With room for a second version of every row in its page, a lease touches no index.
+            self.execute(db, "ALTER TABLE {onetime_outbox} SET (fillfactor = 45)".into()).await?;
+        }
         Ok(())
     }
 

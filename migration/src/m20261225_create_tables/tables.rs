@@ -84,6 +84,7 @@ pub(super) const TABLES: &[Table] = &[
             ("created_at", Int64, REQUIRED),
             ("available_at", Int64, REQUIRED),
             ("due_at", Int64, REQUIRED),
+            ("lease_until", Int64, NULL),
             ("finished_at", Int64, NULL),
             ("expires_at", Int64, NULL),
             ("ordinal", Int64, NULL),

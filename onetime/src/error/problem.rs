@@ -25,14 +25,17 @@ impl Error {
     }
 }
 
+/// The response has the error in its extensions, as an `Arc<Error>`, for middleware that reports causes.
 #[cfg(feature = "axum")]
 impl axum::response::IntoResponse for Error {
     fn into_response(self) -> axum::response::Response {
-        // The response hides the detail, so this is the operator's only sight of it.
+        // The client is not shown the detail.
         if self.status().is_server_error() {
             tracing::error!(error = %self, "request failed");
         }
-        self.problem().map(Into::into)
+        let mut response = self.problem().map(Into::into);
+        response.extensions_mut().insert(std::sync::Arc::new(self));
+        response
     }
 }
 

@@ -40,6 +40,7 @@
 
 mod effect;
 mod holder;
+mod sweep;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -47,6 +48,7 @@ use sea_orm::DatabaseConnection;
 use uuid::Uuid;
 
 pub use effect::{Call, Effect, Progress, Recovery, Reply};
+pub use sweep::Swept;
 
 use crate::{
     Codec, Db, Error, ErrorKind, Fingerprint, Identity, Json, Operation, Outcome, Schema, Tx,
@@ -72,18 +74,6 @@ pub struct External<X: Effect, C = Json> {
     lease: Duration,
 }
 
-/// What one [sweep](External::sweep) did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Swept {
-    /// Claims that now have a stored result.
-    pub finished: u64,
-    /// Claims that the peer has not settled yet.
-    pub pending: u64,
-    /// Claims that could not be recovered or finished. The log says why.
-    pub failed: u64,
-}
-
 impl<X: Effect> External<X> {
     /// Requests and results are stored as JSON. A call may take 30 seconds, under a lease of 60.
     pub fn new(name: &'static str, effect: X) -> Self {
@@ -94,9 +84,11 @@ impl<X: Effect> External<X> {
 impl<X: Effect, C> External<X, C> {
     /// As [`new`](External::new), storing requests and results through another [`Codec`].
     pub fn with_codec(name: &'static str, effect: X, codec: C) -> Self {
+        let mut operation = Operation::with_codec(name, codec);
+        operation.settings.is_external = true;
         Self {
             effect: Arc::new(effect),
-            operation: Operation::with_codec(name, codec),
+            operation,
             timeout: Duration::from_secs(30),
             lease: Duration::from_secs(60),
         }
@@ -184,42 +176,6 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
         };
         let settled = settled.await;
         work.finish(settled).await
-    }
-
-    /// Does for each unfinished claim that nobody holds what its client's retry would have
-    /// done. Call it every minute or so; it is safe on every replica at once.
-    pub async fn sweep(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
-        self.check()?;
-        let settings = &self.operation.settings;
-        let (mut swept, mut after) = (Swept::default(), Uuid::nil());
-        loop {
-            let page = leases::unheld(pool, &settings.schema, settings.name, after).await?;
-            let Some(&last) = page.last() else { return Ok(swept) };
-            after = last;
-            for claim_id in page {
-                match self.resume(pool, claim_id).await {
-                    Ok(Progress::Finished(_)) => swept.finished += 1,
-                    Ok(Progress::Pending(_)) => swept.pending += 1,
-                    Err(error) if error.kind() == ErrorKind::InProgress => {}
-                    Err(error) => {
-                        tracing::warn!(%claim_id, %error, "a claim stays unfinished");
-                        swept.failed += 1;
-                    }
-                }
-            }
-        }
-    }
-
-    async fn resume(
-        &self,
-        pool: &DatabaseConnection,
-        claim_id: Uuid,
-    ) -> Result<Progress<X::Output>, Error> {
-        let work = Work::begin_housekeeping(pool).await?;
-        let turn =
-            async { Holder::next(self, work.tx(), &self.locate(work.tx(), claim_id).await?).await };
-        let turn = turn.await;
-        work.finish(turn).await?.take(pool).await
     }
 
     async fn locate(&self, tx: &Tx<'_>, claim_id: Uuid) -> Result<HeldClaim, Error> {

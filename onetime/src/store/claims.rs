@@ -20,6 +20,7 @@ pub(crate) struct NewClaim<'a> {
     pub partition: &'a str,
     pub fingerprint: Fingerprint,
     pub retention_ms: i64,
+    pub is_external: bool,
 }
 
 impl NewClaim<'_> {

@@ -4,7 +4,7 @@
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, QueryResult};
 
 use super::{
-    claims::{self, Claimed, NewClaim, STORED, Stored},
+    claims::{self, Claimed, NewClaim},
     nonces::{self, NewNonce, Spent},
 };
 use crate::{Db, Error, Tx, kit::Sql};
@@ -18,21 +18,20 @@ pub(super) fn lock_key(id: &[u8; 32]) -> i64 {
 }
 
 pub(super) async fn claim(tx: &Tx<'_>, new: &NewClaim<'_>) -> Result<Claimed, Error> {
-    // One statement serves both common cases, and a replay takes no lock.
+    // An insert would wait for whoever is updating an external claim.
+    if new.is_external
+        && let Some(stored) = claims::find(tx, new, "").await?
+    {
+        return Ok(Claimed::Found(stored));
+    }
     let text = format!(
-        "WITH found AS (SELECT {STORED} FROM {{onetime_claims}} WHERE id = $1), \
-         won AS (INSERT INTO {{onetime_claims}} ({}) \
-           SELECT $1, $2, $3, $4, $5, 1, {{now}}, {{now}} + $6 \
-           WHERE CASE WHEN EXISTS (SELECT FROM found) THEN false \
-             ELSE pg_try_advisory_xact_lock($7 # {{#onetime_claims}}) END \
-           ON CONFLICT (id) DO NOTHING RETURNING 1) \
-         SELECT * FROM found UNION ALL SELECT NULL, NULL, NULL, NULL, NULL FROM won",
+        "INSERT INTO {{onetime_claims}} ({}) SELECT $1, $2, $3, $4, $5, 1, {{now}}, {{now}} + $6 \
+         WHERE pg_try_advisory_xact_lock($7 # {{#onetime_claims}}) ON CONFLICT (id) DO NOTHING",
         claims::INSERTED,
     );
-    match new.sql(text).bind(lock_key(&new.id)).row(tx).await? {
-        Some(row) => Ok(Stored::read(&row)?.map_or(Claimed::Won, Claimed::Found)),
-        // The winner may have committed after that statement took its snapshot.
-        None => Ok(claims::find(tx, new, "").await?.into()),
+    match new.sql(text).bind(lock_key(&new.id)).execute(tx).await? {
+        0 => Ok(claims::find(tx, new, "").await?.into()),
+        _ => Ok(Claimed::Won),
     }
 }
 

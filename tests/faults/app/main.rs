@@ -122,7 +122,7 @@ async fn main() -> Result<(), BoxError> {
     let db = Database::connect(options).await?;
     let stripe = Stalling(Stripe::new(API_KEY)?.base_url(&var("STRIPE_URL")?)?);
     let cards =
-        Payments::named("card").through(stripe, Books).timeout(SECOND).lease(SECOND * 3 / 2);
+        Payments::new().through("card", stripe, Books).timeout(SECOND).lease(SECOND * 3 / 2);
     let app = App { db, cards, links: Links::new("login", Partition::GLOBAL, [SECRET])? };
 
     let relay = OUTBOX.relay(app.db.clone()).timeout(SECOND).poll_interval(SECOND / 10);

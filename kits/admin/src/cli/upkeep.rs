@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish};
 use onetime::{Error, ErrorKind, Maintenance, Partition, Tally};
 use onetime_admin::Admin;
-use onetime_redemption::Selection;
+use onetime_redemption::Filter;
 use uuid::Uuid;
 
 use crate::report::{Record, Report};
@@ -139,8 +139,10 @@ impl Link {
     async fn run(self, admin: &Admin) -> Result<Record, Error> {
         let Self::Revoke { id, subject, partition, purpose, mode } = self;
         let mut selection = match id {
-            Some(id) => Selection::id(id),
-            None => Selection::subject(&Partition::new(partition)?, &subject.unwrap_or_default()),
+            Some(id) => Filter::all().id(id),
+            None => Filter::all()
+                .partition(&Partition::new(partition)?)
+                .subject(&subject.unwrap_or_default()),
         };
         if let Some(purpose) = purpose {
             selection = selection.purpose(&purpose);

@@ -152,12 +152,14 @@ async fn an_unsettled_claim_is_reported_and_released_or_reaped(t: &TestDb) {
     for key in ["a", "b"] {
         gateway.then(Script::Pend);
         let charge = Charge::new(scope("acme").key(key).unwrap(), 500, "eur").unwrap();
-        let cards = Payments::new().through(gateway.clone(), NoLedger);
+        let cards = Payments::new().through("payment.card", gateway.clone(), NoLedger);
         ids.push(cards.charge(&t.db, &charge).await.unwrap().claim_id());
     }
     assert!(ailments(t).is_empty());
     assert_eq!(json(t, "reap --older-than 1d")["deleted"], 0);
     t.execute("UPDATE onetime_claims SET created_at = 0, earliest_expiry = 1").await;
+    assert_eq!(json(t, "reap")["deleted"], 0, "the gateway has these");
+    t.execute("UPDATE onetime_claims SET peer_reference = NULL").await;
     assert_eq!(ailments(t), ["unfinished_claims"]);
     assert_eq!(json(t, "claim list")["claims"][1]["state"], "unsettled");
     assert_eq!(json(t, "prune")["deleted"], 0);

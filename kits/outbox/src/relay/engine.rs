@@ -116,7 +116,7 @@ impl<'a> Engine<'a> {
 }
 
 async fn start(relay: &Relay, topics: &[&str], running: &mut JoinSet<Report>) -> Result<(), Error> {
-    let room = relay.concurrency - running.len();
+    let room = relay.most_at_once() - running.len();
     if room == 0 {
         return Ok(());
     }

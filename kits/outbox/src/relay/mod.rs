@@ -5,8 +5,8 @@ mod listen;
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use onetime::{Error, Tx, kit::Work};
-use sea_orm::DatabaseConnection;
+use onetime::{Error, ErrorKind, Tx, kit::Work};
+use sea_orm::{DatabaseConnection, DbBackend};
 
 pub(crate) use engine::Engine;
 
@@ -28,7 +28,9 @@ pub struct Relay {
     outbox: Outbox,
     pool: DatabaseConnection,
     handlers: BTreeMap<String, Handler>,
-    concurrency: usize,
+    has_two_for_a_topic: bool,
+    holds_connections: bool,
+    concurrency: Option<usize>,
     timeout: Duration,
     poll_interval: Duration,
     #[cfg(feature = "listen")]
@@ -41,7 +43,9 @@ impl Relay {
             outbox,
             pool,
             handlers: BTreeMap::new(),
-            concurrency: 16,
+            has_two_for_a_topic: false,
+            holds_connections: false,
+            concurrency: None,
             timeout: Duration::from_secs(30),
             poll_interval: Duration::from_secs(1),
             #[cfg(feature = "listen")]
@@ -49,10 +53,10 @@ impl Relay {
         }
     }
 
-    /// Handles a topic, in place of any earlier handler. No transaction is held meanwhile, and
+    /// Handles a topic, which must have no other handler here. No transaction is held meanwhile, and
     /// a message may come more than once.
     pub fn handle<F>(
-        mut self,
+        self,
         topic: impl Into<String>,
         handler: impl Fn(Delivery) -> F + Send + Sync + 'static,
     ) -> Self
@@ -61,8 +65,7 @@ impl Relay {
     {
         let marked =
             move |delivery| handler(delivery).map(|sent| sent.map(|()| Done::Mark)).boxed();
-        self.handlers.insert(topic.into(), Arc::new(marked));
-        self
+        self.with_handler(topic.into(), Arc::new(marked))
     }
 
     /// Handles a topic in a transaction that also completes the message, so the handler's
@@ -91,8 +94,8 @@ impl Relay {
             }
             .boxed()
         };
-        self.handlers.insert(topic.into(), Arc::new(transactional));
-        self
+        self.holds_connections = true;
+        self.with_handler(topic.into(), Arc::new(transactional))
     }
 
     /// Posts a topic's messages over HTTP.
@@ -105,9 +108,10 @@ impl Relay {
     }
 
     /// How many deliveries run at once, from 1 to 10,000. It is also the most that are leased
-    /// in one batch and held in memory. The default is 16.
+    /// in one batch and held in memory. The default is 16. With a handler that holds a transaction
+    /// it is 4, and 1 on SQLite, so that a backlog leaves connections for the application.
     pub fn concurrency(self, deliveries: usize) -> Self {
-        Self { concurrency: deliveries.clamp(1, MAX_BATCH), ..self }
+        Self { concurrency: Some(deliveries.clamp(1, MAX_BATCH)), ..self }
     }
 
     /// How long a handler may take; the default is 30 seconds. A lease lasts twice as long.
@@ -124,21 +128,41 @@ impl Relay {
     /// Also wakes when an outbox [notifies](Outbox::notify) on PostgreSQL. It keeps one of the
     /// pool's connections, which must not pass through a transaction pooler.
     #[cfg(feature = "listen")]
-    pub fn listen(self) -> Self {
-        Self { listens: true, ..self }
+    pub fn listen(self, listens: bool) -> Self {
+        Self { listens, ..self }
     }
 
     /// Delivers until `shutdown` resolves, then waits for running handlers and records their
     /// results. Database errors are logged and outlasted; only a bad setting ends it early.
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
-        let mut engine = Engine::new(&self)?;
+        let mut engine = Engine::new(&self)
+            .inspect_err(|error| tracing::error!(%error, "the relay cannot start"))?;
         #[cfg(feature = "listen")]
         let shutdown = listen::until(&self, shutdown);
         engine.run(shutdown).await;
         Ok(())
     }
 
+    fn with_handler(mut self, topic: String, handler: Handler) -> Self {
+        self.has_two_for_a_topic |= self.handlers.insert(topic, handler).is_some();
+        self
+    }
+
+    fn most_at_once(&self) -> usize {
+        self.concurrency.unwrap_or(match self.pool.get_database_backend() {
+            _ if !self.holds_connections => 16,
+            DbBackend::Sqlite => 1,
+            _ => 4,
+        })
+    }
+
     fn topics(&self) -> Result<Vec<&str>, Error> {
+        if self.has_two_for_a_topic {
+            return Err(Error::new(
+                ErrorKind::Misconfigured,
+                "a relay has two handlers for one topic",
+            ));
+        }
         self.handlers.keys().map(|topic| check_topic(topic).map(|()| topic.as_str())).collect()
     }
 }

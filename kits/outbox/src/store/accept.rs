@@ -42,10 +42,10 @@ pub(crate) async fn accept(
     for message in messages {
         let first = message.logical_key.and_then(|(key, _)| firsts.get(&key[..]));
         let id = first.map_or(message.id, |(id, _)| *id);
-        if first.is_some_and(|(_, digest)| digest[..] != message.digest) {
+        if first.is_some_and(|(_, content)| content[..] != message.content) {
             return Err(conflict("another message has this logical key"));
         }
-        match known.get(&id) {
+        match known.get(&message.id) {
             Some(digest) if digest[..] != message.digest => {
                 return Err(conflict("this claim sent another message to the topic: label each"));
             }
@@ -108,7 +108,7 @@ async fn take_logical_keys(
             [
                 key[..].into(),
                 message.id.into(),
-                message.digest[..].into(),
+                message.content[..].into(),
                 partition.into(),
                 (*retention_ms).into(),
             ]

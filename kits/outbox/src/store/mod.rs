@@ -9,7 +9,7 @@ mod sqlite;
 use std::sync::Arc;
 
 use onetime::{
-    Db, Error, ErrorKind, Schema, Tx,
+    Db, Error, ErrorKind, Partition, Schema, Tx,
     kit::{Sql, Work},
 };
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, QueryResult};
@@ -31,7 +31,7 @@ pub(crate) const MAX_BATCH: usize = 10_000;
 /// The columns of a [`Delivery`].
 const LEASED: &str = "id, attempts, ordinal, claim_id, partition_name, topic, headers, payload";
 
-const START_LEASE: &str = "lease_id = ?, due_at = {now} + ?, attempts = attempts + 1";
+const START_LEASE: &str = "lease_id = ?, lease_until = {now} + ?, attempts = attempts + 1";
 
 /// How an engine spells the statements that meet an existing row.
 struct Upserts {
@@ -97,8 +97,17 @@ async fn lease_in_steps(
     }
     due.sort_unstable();
     let ids = || due.iter().take(limit as usize).map(|&(_, id)| id);
-    let update = format!("UPDATE {{onetime_outbox}} {{by_id}} SET {START_LEASE} WHERE id {{in}}");
-    Sql::new(schema, update).bind(lease_id).bind(duration_ms).bind_list(ids()).execute(tx).await?;
+    // Moving `due_at` too keeps the next locking scan off these rows.
+    let update = format!(
+        "UPDATE {{onetime_outbox}} {{by_id}} SET {START_LEASE}, due_at = {{now}} + ? WHERE id {{in}}"
+    );
+    Sql::new(schema, update)
+        .bind(lease_id)
+        .bind(duration_ms)
+        .bind(duration_ms)
+        .bind_list(ids())
+        .execute(tx)
+        .await?;
     let select = format!("SELECT {LEASED} FROM {{onetime_outbox}} WHERE id {{in}}");
     Sql::new(schema, select).bind_list(ids()).rows(tx).await
 }
@@ -114,7 +123,7 @@ fn read_delivery(row: &QueryResult, lease_id: Uuid) -> Result<Delivery, Error> {
             ordered: row.try_get_by_index::<Option<i64>>(2)?.is_some(),
         },
         claim_id: row.try_get_by_index(3)?,
-        partition: row.try_get_by_index(4)?,
+        partition: Partition::new(row.try_get_by_index::<String>(4)?)?,
         topic: row.try_get_by_index(5)?,
         headers: headers
             .map_err(|cause| Error::from(ErrorKind::CorruptStore).with_source(cause))?

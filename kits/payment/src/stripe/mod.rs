@@ -78,8 +78,9 @@ impl Stripe {
     /// one of our charges, or not final.
     pub fn settlement(event: &[u8]) -> Option<(Uuid, Settlement)> {
         let event: Event = serde_json::from_slice(event).ok()?;
-        let intent =
-            Some(event.data.object).filter(|_| event.r#type.starts_with("payment_intent."))?;
+        // A connected account can put any claim's id on an intent of its own.
+        let is_ours = event.account.is_none() && event.r#type.starts_with("payment_intent.");
+        let intent = Some(event.data.object).filter(|_| is_ours)?;
         match (intent.claim_id()?, intent.reply()) {
             (claim_id, Reply::Settled(settlement)) => Some((claim_id, settlement)),
             _ => None,

@@ -24,6 +24,7 @@ pub(super) struct Fault {
     r#type: Option<String>,
     code: Option<String>,
     decline_code: Option<String>,
+    param: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +41,7 @@ pub(super) struct List {
 #[derive(Deserialize)]
 pub(super) struct Event {
     pub r#type: String,
+    pub account: Option<String>,
     pub data: EventData,
 }
 
@@ -74,6 +76,10 @@ impl Fault {
             self.code.as_deref(),
             Some("rate_limit" | "lock_timeout" | "idempotency_key_in_use")
         );
+        if self.r#type.as_deref() != Some("card_error") {
+            // The client sees a decline, but the fault may be in our settings.
+            tracing::warn!(kind = ?self.r#type, code = ?self.code, param = ?self.param, "Stripe refused a request");
+        }
         (is_refusal && !is_passing).then(|| self.declined())
     }
 

@@ -93,14 +93,15 @@ pub(crate) async fn look(db: &impl Db, wanted: &Wanted<'_>) -> Result<Link, Erro
 /// Marks the link used, with its guard armed.
 pub(crate) async fn spend(tx: &Tx<'_>, wanted: &Wanted<'_>) -> Result<(Link, Step), Error> {
     let step = kit::step(tx);
-    let spent = if tx.get_database_backend() == DbBackend::MySql {
-        mysql::spend(tx, wanted).await?
-    } else {
-        let text = format!(
-            "UPDATE {{onetime_links}} SET {SPEND} WHERE id = \
-             (SELECT id FROM {{onetime_links}} WHERE {ONE} AND {VALID} {{skip_locked}}) RETURNING {COLUMNS}"
-        );
-        wanted.sql(text).bind(wanted.now).row(tx).await?
+    let spent = match tx.get_database_backend() {
+        DbBackend::Postgres => postgres::spend(tx, wanted).await?,
+        DbBackend::MySql => mysql::spend(tx, wanted).await?,
+        _ => {
+            let text = format!(
+                "UPDATE {{onetime_links}} SET {SPEND} WHERE {ONE} AND {VALID} RETURNING {COLUMNS}"
+            );
+            wanted.sql(text).bind(wanted.now).row(tx).await?
+        }
     };
     if let Some(row) = spent {
         kit::require_guards(tx).await?;

@@ -3,7 +3,20 @@ use onetime::{
     kit::{Sql, framed_hash},
 };
 
-use super::Wanted;
+use sea_orm::QueryResult;
+
+use super::{COLUMNS, ONE, SPEND, VALID, Wanted};
+
+/// The row's lock decides. The advisory one, which is cheaper than SKIP LOCKED, only spares a
+/// rival the wait.
+pub(super) async fn spend(tx: &Tx<'_>, wanted: &Wanted<'_>) -> Result<Option<QueryResult>, Error> {
+    let text = format!(
+        "UPDATE {{onetime_links}} SET {SPEND} WHERE {ONE} AND {VALID} \
+         AND pg_try_advisory_xact_lock(? # {{#onetime_links}}) RETURNING {COLUMNS}"
+    );
+    let random_half = wanted.id.as_u64_pair().1.cast_signed();
+    wanted.sql(text).bind(wanted.now).bind(random_half).row(tx).await
+}
 
 pub(super) async fn lock_subject(
     tx: &Tx<'_>,

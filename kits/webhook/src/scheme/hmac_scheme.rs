@@ -263,7 +263,7 @@ impl Scheme for HmacScheme {
             .ok_or_else(|| misconfigured("a webhook secret is not base64 after its prefix"))
     }
 
-    fn check(&self, url: Option<&str>) -> Result<(), Error> {
+    fn check(&self, key: &Key<'_>) -> Result<(), Error> {
         let signs = |piece| self.pieces.contains(&piece);
         let outside_body = |field| matches!(field, Some(Field::Header(_) | Field::Item(_)));
         if !signs(Piece::Body) {
@@ -277,7 +277,7 @@ impl Scheme for HmacScheme {
         if signs(Piece::Id) && !outside_body(self.id) {
             return Err(misconfigured("a signed id must be located in a header"));
         }
-        if signs(Piece::Url) { require_url(url) } else { Ok(()) }
+        if signs(Piece::Url) { require_url(key.url()) } else { Ok(()) }
     }
 
     fn sign(

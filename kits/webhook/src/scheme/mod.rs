@@ -31,7 +31,7 @@ pub trait Scheme: Send + Sync + 'static {
     }
 
     /// Refuses settings under which nothing could be verified safely, at start-up.
-    fn check(&self, _url: Option<&str>) -> Result<(), Error> {
+    fn check(&self, _key: &Key<'_>) -> Result<(), Error> {
         Ok(())
     }
 

@@ -37,8 +37,8 @@ impl Scheme for Twilio {
         })
     }
 
-    fn check(&self, url: Option<&str>) -> Result<(), Error> {
-        require_url(url)
+    fn check(&self, key: &Key<'_>) -> Result<(), Error> {
+        require_url(key.url())
     }
 
     fn sign(

@@ -101,7 +101,11 @@ fn a_blank_or_malformed_secret_is_named_at_start_up() {
 
 #[test]
 fn limits_are_exact() {
-    for (provider, limit) in [(Provider::github(), 25 << 20), (Provider::shopify(), 5 << 20)] {
+    for (provider, limit) in [
+        (Provider::github(), 25 << 20),
+        (Provider::shopify(), 5 << 20),
+        (Provider::twilio(), 256 << 10),
+    ] {
         let sized = |bytes| verify(&provider, &signer(&provider).request(vec![0; bytes]).unwrap());
         assert_eq!(sized(limit).unwrap().body().len(), limit);
         assert_eq!(sized(limit + 1).unwrap_err().kind(), ErrorKind::TooLarge);

@@ -5,7 +5,7 @@ use super::Dialect;
 pub(super) static DIALECT: Dialect = Dialect {
     // Unlike `now()` it moves within a transaction, and unlike `clock_timestamp()` an index
     // can be searched by it.
-    now: "floor(date_part('epoch', statement_timestamp()) * 1000)::bigint",
+    now: "(date_part('epoch', statement_timestamp()) * 1000)::bigint",
     skip_locked: "FOR UPDATE SKIP LOCKED",
     for_update: "FOR UPDATE",
     by_id: "",

@@ -7,7 +7,7 @@ use onetime::{
     Error, Fingerprint, Nonce, Operation, Partition, Scope, Verified, Window,
     entity::{Once, Protect},
 };
-use sea_orm::{ActiveModelTrait, ConnectionTrait, DatabaseConnection, DbBackend};
+use sea_orm::{ActiveModelTrait, DatabaseConnection, DbBackend};
 
 use crate::{
     by_hand::{self, ORDER, new_key, new_order, order},

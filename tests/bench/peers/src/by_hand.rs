@@ -17,8 +17,14 @@ pub const TABLES: &str = r#"
     CREATE TABLE nonces (operation text, scope text, key text, expires_at bigint NOT NULL,
         PRIMARY KEY (operation, scope, key));
     CREATE INDEX nonces_expiry ON nonces (expires_at);
-    CREATE TABLE links (id uuid PRIMARY KEY, purpose text NOT NULL, subject text NOT NULL, data text,
-        expires_at bigint NOT NULL, used_at bigint, revoked_at bigint);
+    CREATE TABLE never (id smallint PRIMARY KEY);
+    CREATE TABLE events (id bytea PRIMARY KEY, claim_id uuid NOT NULL UNIQUE, tenant text NOT NULL,
+        fingerprint bytea NOT NULL, response bytea, checksum bytea, expires_at bigint NOT NULL,
+        guard smallint REFERENCES never DEFERRABLE INITIALLY DEFERRED);
+    CREATE INDEX events_expiry ON events (expires_at);
+    CREATE TABLE links (id uuid PRIMARY KEY, tenant text NOT NULL DEFAULT 'global', purpose text NOT NULL, subject text NOT NULL, data text,
+        expires_at bigint NOT NULL, used_at bigint, revoked_at bigint,
+        guard smallint REFERENCES never DEFERRABLE INITIALLY DEFERRED);
     CREATE INDEX links_subject ON links (subject);
     CREATE INDEX links_expiry ON links (expires_at)"#;
 
@@ -109,7 +115,44 @@ pub async fn spend(db: &DatabaseConnection, key: &str) {
     assert_eq!(db.execute_raw(insert).await.unwrap().rows_affected(), 1);
 }
 
-pub async fn stripe_webhook(db: &DatabaseConnection, secret: &str, header: &str, body: &[u8]) {
+/// How much of onetime's promise a baseline keeps.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Care {
+    /// Duplicates block, and COMMIT is trusted.
+    Plain,
+    /// Duplicates do not wait, unfinished work cannot commit, keys are hashed and results checked.
+    Equal,
+}
+
+async fn once_with_equal_care(db: &DatabaseConnection, key: &str, request: &[u8]) {
+    let id = Sha256::new_with_prefix("stripe\0global\0").chain_update(key).finalize().to_vec();
+    let lock = i64::from_be_bytes(id[..8].try_into().unwrap());
+    let txn = db.begin().await.unwrap();
+    let claim = "INSERT INTO events (id, claim_id, tenant, fingerprint, expires_at, guard) \
+        SELECT $1, $2, 'global', $3, $4, 1 WHERE pg_try_advisory_xact_lock($5) ON CONFLICT (id) DO NOTHING";
+    let values = [
+        id.clone().into(),
+        Uuid::now_v7().into(),
+        Sha256::digest(request).to_vec().into(),
+        (now() + 86_400).into(),
+        lock.into(),
+    ];
+    assert_eq!(txn.execute_raw(sql(db, claim, values)).await.unwrap().rows_affected(), 1);
+    let response = insert_order(&txn).await;
+    let complete =
+        "UPDATE events SET guard = NULL, checksum = $2, response = $3 WHERE id = $1 AND guard = 1";
+    let values = [id.into(), Sha256::digest(&response).to_vec().into(), response.into()];
+    assert_eq!(txn.execute_raw(sql(db, complete, values)).await.unwrap().rows_affected(), 1);
+    txn.commit().await.unwrap();
+}
+
+pub async fn stripe_webhook(
+    db: &DatabaseConnection,
+    care: Care,
+    secret: &str,
+    header: &str,
+    body: &[u8],
+) {
     let item = |name| header.split(',').find_map(|item| item.strip_prefix(name)).unwrap();
     let signed = mac(secret).chain_update(item("t=")).chain_update(".").chain_update(body);
     signed.verify_slice(&hex::decode(item("v1=")).unwrap()).unwrap();
@@ -117,7 +160,10 @@ pub async fn stripe_webhook(db: &DatabaseConnection, secret: &str, header: &str,
     let mut event: serde_json::Map<_, _> = serde_json::from_slice(body).unwrap();
     event.remove("pending_webhooks");
     let (id, stable) = (event["id"].as_str().unwrap(), serde_json::to_vec(&event).unwrap());
-    once(db, id, &stable, insert_order).await;
+    match care {
+        Care::Plain => drop(once(db, id, &stable, insert_order).await),
+        Care::Equal => once_with_equal_care(db, id, &stable).await,
+    }
 }
 
 pub fn link_token(secret: &str, id: Uuid) -> String {
@@ -125,21 +171,26 @@ pub fn link_token(secret: &str, id: Uuid) -> String {
     hex::encode([id.as_bytes(), &mac[..16]].concat())
 }
 
-/// PostgreSQL answers COMMIT with success after it has rolled back, so a handler that hides an
-/// error is noticed only by one more statement: `checks` sends it.
-pub async fn redeem(db: &DatabaseConnection, secret: &str, token: &str, checks: bool) {
+pub async fn redeem(db: &DatabaseConnection, care: Care, secret: &str, token: &str) {
     let token = hex::decode(token).unwrap();
     let id = Uuid::from_slice(&token[..16]).unwrap();
     mac(secret).chain_update("login").chain_update(id).verify_truncated_left(&token[16..]).unwrap();
     let txn = db.begin().await.unwrap();
-    let spend = "UPDATE links SET used_at = $2 WHERE id = $1 AND purpose = 'login' AND used_at IS NULL \
-        AND revoked_at IS NULL AND expires_at >= $2 RETURNING subject, data";
-    txn.query_one_raw(sql(db, spend, [id.into(), now().into()])).await.unwrap().unwrap();
+    let (arm, lock) = match care {
+        Care::Plain => ("", ""),
+        Care::Equal => (", guard = 1", "AND pg_try_advisory_xact_lock($3)"),
+    };
+    let spend = format!(
+        "UPDATE links SET used_at = $2 {arm} WHERE id = $1 AND purpose = 'login' AND tenant = 'global' \
+         AND used_at IS NULL AND revoked_at IS NULL AND expires_at >= $2 {lock} RETURNING subject, data"
+    );
+    let spend = sql(db, &spend, [id.into(), now().into(), id.as_u64_pair().1.cast_signed().into()]);
+    txn.query_one_raw(spend).await.unwrap().unwrap();
     new_order().insert(&txn).await.unwrap();
-    if checks {
-        let check =
-            sql(db, "SELECT 1 FROM links WHERE id = $1 AND used_at IS NOT NULL", [id.into()]);
-        txn.query_one_raw(check).await.unwrap().unwrap();
+    if care == Care::Equal {
+        let clear =
+            sql(db, "UPDATE links SET guard = NULL WHERE id = $1 AND guard = 1", [id.into()]);
+        assert_eq!(txn.execute_raw(clear).await.unwrap().rows_affected(), 1);
     }
     txn.commit().await.unwrap();
 }

@@ -27,8 +27,14 @@ impl TaskHandler for NoOp {
 /// Workers, the size and number of local queues, and the milliseconds over which completions are batched.
 pub type Batching = (usize, usize, usize, u64);
 
-pub const BATCHINGS: [Batching; 5] =
-    [(24, 500, 1, 1), (24, 2000, 1, 5), (24, 1250, 4, 5), (100, 5000, 2, 20), (8, 5000, 1, 20)];
+pub const BATCHINGS: [Batching; 6] = [
+    (24, 500, 1, 1),
+    (24, 2000, 1, 5),
+    (24, 1250, 4, 5),
+    (100, 5000, 2, 20),
+    (8, 5000, 1, 20),
+    (200, 10_000, 2, 50),
+];
 
 fn options(db: &DatabaseConnection) -> WorkerOptions {
     let options = WorkerOptions::default().pg_pool(db.get_postgres_connection_pool().clone());
@@ -42,7 +48,7 @@ pub async fn drain(db: &DatabaseConnection, jobs: u64, batching: Batching) -> f6
     let options = options(db).concurrency(workers).local_queue(queue);
     let worker =
         options.complete_job_batch_delay(Duration::from_millis(delay)).init().await.unwrap();
-    execute(db, "TRUNCATE graphile_worker._private_jobs").await;
+    execute(db, "TRUNCATE graphile_worker._private_jobs CASCADE").await;
     let spec = JobSpec::default();
     for _ in 0..jobs / 10_000 {
         worker.create_utils().add_jobs(&vec![(NoOp {}, &spec); 10_000]).await.unwrap();

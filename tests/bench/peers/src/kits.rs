@@ -10,9 +10,9 @@ use sea_orm::{ActiveModelTrait, DatabaseConnection};
 use uuid::Uuid;
 
 use crate::{
-    by_hand::{self, new_key, new_order},
+    by_hand::{self, Care, new_key, new_order},
     database::{execute, settle},
-    measure::{Target, rates, report, request},
+    measure::{Request, Target, rates, report, request},
     signatures::{SECRET, event},
 };
 
@@ -37,20 +37,14 @@ async fn webhooks(db: &DatabaseConnection) {
             );
         }
     });
-    let theirs = request(db, move |db| async move {
-        let request = signed();
-        let header = request.headers()["stripe-signature"].to_str().unwrap();
-        by_hand::stripe_webhook(&db, SECRET, header, request.body()).await;
-    });
-    let [ours, theirs] = rates([ours, theirs]).await;
-    report(
-        "Webhook of 1 KB, verified and handled",
-        &ours,
-        "hand-written",
-        &theirs,
-        "/s",
-        Target::AtLeast(1.0),
-    );
+    let theirs = |care| {
+        request(db, move |db| async move {
+            let request = signed();
+            let header = request.headers()["stripe-signature"].to_str().unwrap();
+            by_hand::stripe_webhook(&db, care, SECRET, header, request.body()).await;
+        })
+    };
+    compare("Webhook of 1 KB, verified and handled", ours, theirs).await;
 }
 
 async fn links(db: &DatabaseConnection) {
@@ -80,14 +74,18 @@ async fn links(db: &DatabaseConnection) {
         }
     });
     let spent = Arc::new(AtomicU64::new(0));
-    let theirs = |checks| {
+    let theirs = |care| {
         let spent = Arc::clone(&spent);
         request(db, move |db| {
             let token = by_hand::link_token(SECRET, next(&spent));
-            async move { by_hand::redeem(&db, SECRET, &token, checks).await }
+            async move { by_hand::redeem(&db, care, SECRET, &token).await }
         })
     };
-    let [ours, checked, unchecked] = rates([ours, theirs(true), theirs(false)]).await;
-    report("Link redeemed", &ours, "hand-written", &checked, "/s", Target::AtLeast(1.0));
-    report("Link redeemed", &ours, "hand-written, trusting COMMIT", &unchecked, "/s", Target::None);
+    compare("Link redeemed", ours, theirs).await;
+}
+
+async fn compare(work: &str, ours: Request, theirs: impl Fn(Care) -> Request) {
+    let [ours, equal, plain] = rates([ours, theirs(Care::Equal), theirs(Care::Plain)]).await;
+    report(work, &ours, "hand-written, equal guarantees", &equal, "/s", Target::AtLeast(1.0));
+    report(work, &ours, "hand-written, plain", &plain, "/s", Target::None);
 }

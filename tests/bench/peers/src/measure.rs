@@ -60,11 +60,11 @@ pub async fn interleave<const N: usize>(
     figures
 }
 
-/// Requests a second in each of 31 rounds, after one to warm up.
+/// Requests a second in each of 61 rounds, after one to warm up.
 pub async fn rates<const N: usize>(requests: [Request; N]) -> [Vec<f64>; N] {
-    let measure = async |contender: usize| load(&requests[contender], for_millis(250)).await.0;
+    let measure = async |contender: usize| load(&requests[contender], for_millis(150)).await.0;
     interleave::<N>(1, measure).await;
-    interleave(31, measure).await
+    interleave(61, measure).await
 }
 
 pub fn quantile(figures: &[f64], share: f64) -> f64 {

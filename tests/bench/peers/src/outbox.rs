@@ -108,7 +108,7 @@ pub async fn latency(server: &Server) {
     // The notifying outbox shares no wake-up with its relay, as if it were in another process.
     let senders = [Outbox::new(), Outbox::new().notify(true)];
     tokio::spawn(relay(&senders[0], &dbs[0]).run(std::future::pending::<()>()));
-    tokio::spawn(relay(&Outbox::new(), &dbs[1]).listen().run(std::future::pending::<()>()));
+    tokio::spawn(relay(&Outbox::new(), &dbs[1]).listen(true).run(std::future::pending::<()>()));
     let worker = std::sync::Arc::new(graphile::prompt_worker(&dbs[2]).await);
     let running = std::sync::Arc::clone(&worker);
     tokio::spawn(async move { running.run().await.unwrap() });

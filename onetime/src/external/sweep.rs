@@ -1,0 +1,78 @@
+//! Finishes the claims whose clients never came back.
+
+use std::time::Duration;
+
+use sea_orm::DatabaseConnection;
+use uuid::Uuid;
+
+use super::{Effect, External, Progress, holder::Holder};
+use crate::{Codec, Error, ErrorKind, kit::Work, store::leases};
+
+/// What one [sweep](External::sweep) did.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Swept {
+    /// Claims that now have a stored result.
+    pub finished: u64,
+    /// Claims that the peer has not settled yet.
+    pub pending: u64,
+    /// Claims that could not be recovered or finished.
+    pub failed: u64,
+    /// Why, for the first hundred of them. The peer's own error is the source.
+    pub errors: Vec<Error>,
+}
+
+impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
+    /// Does for each unfinished claim that nobody holds what its client's retry would have
+    /// done. It is safe on every replica at once.
+    pub async fn sweep(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
+        self.check()?;
+        let settings = &self.operation.settings;
+        let (mut swept, mut after) = (Swept::default(), Uuid::nil());
+        loop {
+            let page = leases::unheld(pool, &settings.schema, settings.name, after).await?;
+            let Some(&last) = page.last() else { return Ok(swept) };
+            after = last;
+            for claim_id in page {
+                match self.resume(pool, claim_id).await {
+                    Ok(Progress::Finished(_)) => swept.finished += 1,
+                    Ok(Progress::Pending(_)) => swept.pending += 1,
+                    Err(error) if error.kind() == ErrorKind::InProgress => {}
+                    Err(error) => {
+                        tracing::warn!(%claim_id, %error, "a claim stays unfinished");
+                        swept.failed += 1;
+                        swept.errors.extend(Some(error).filter(|_| swept.failed <= 100));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Sweeps once a minute until `shutdown` resolves, and logs what fails. Spawn it at start-up.
+    pub async fn sweep_until(self, pool: DatabaseConnection, shutdown: impl Future) {
+        let sweeps = async {
+            loop {
+                if let Err(error) = self.sweep(&pool).await {
+                    tracing::warn!(%error, "the sweep failed");
+                }
+                tokio::time::sleep(Duration::from_secs(60)).await;
+            }
+        };
+        tokio::select! {
+            _ = shutdown => {}
+            () = sweeps => {}
+        }
+    }
+
+    async fn resume(
+        &self,
+        pool: &DatabaseConnection,
+        claim_id: Uuid,
+    ) -> Result<Progress<X::Output>, Error> {
+        let work = Work::begin_housekeeping(pool).await?;
+        let turn =
+            async { Holder::next(self, work.tx(), &self.locate(work.tx(), claim_id).await?).await };
+        let turn = turn.await;
+        work.finish(turn).await?.take(pool).await
+    }
+}
