@@ -181,6 +181,9 @@ async fn no_session_state_is_left(t: &TestDb) {
     let only = t.pool(1).await;
     let state = "SELECT (SELECT COUNT(*) FROM pg_settings WHERE source = 'session' AND name <> 'transaction_isolation') \
         + (SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())";
+    // A pooler has settings of its own.
+    let left = async || Sql::new(&Schema::default(), state).number(&only).await.unwrap();
+    let before = left().await;
     Migrator::new().schema(Schema::new("public").unwrap()).status(&only).await.unwrap();
     Migrator::new().up(&only).await.unwrap();
     for kit in KITS {
@@ -188,7 +191,7 @@ async fn no_session_state_is_left(t: &TestDb) {
     }
     links().replace_older(true).issue(&only, NewLink::new("alice")).await.unwrap();
     Maintenance::new(only.clone()).prune().await.unwrap();
-    assert_eq!(Sql::new(&Schema::default(), state).number(&only).await.unwrap(), 0);
+    assert_eq!(left().await, before);
 }
 
 async fn bulk_enqueue_needs_no_advisory_locks(t: &TestDb) {

@@ -115,13 +115,14 @@ impl TestDb {
     }
 
     async fn remove(self) {
-        let Home::Server { admin, name } = self.home else { return };
+        let Home::Server { admin, name } = &self.home else { return };
         if self.engine != Engine::Postgres {
             // A transaction that a failed test left open would block the drop.
-            let sessions =
-                "SELECT CAST(id AS SIGNED) FROM information_schema.processlist WHERE db = ?";
-            for row in
-                Sql::new(&Schema::default(), sessions).bind(&name).rows(&admin).await.unwrap()
+            let sessions = format!(
+                "SELECT CAST(id AS SIGNED) FROM {} WHERE db = ?",
+                sessions_table(admin).await
+            );
+            for row in Sql::new(&Schema::default(), sessions).bind(name).rows(admin).await.unwrap()
             {
                 drop(
                     admin
@@ -203,11 +204,30 @@ impl TestDb {
         static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let _turn = TURN.lock().await;
         tokio::time::sleep(Duration::from_millis(120)).await;
-        self.count(
-            "information_schema.innodb_trx JOIN information_schema.processlist ON id = trx_mysql_thread_id \
+        self.count(&format!(
+            "information_schema.innodb_trx JOIN {} ON id = trx_mysql_thread_id \
              WHERE db = DATABASE() AND trx_state = 'LOCK WAIT'",
-        )
+            sessions_table(&self.db).await,
+        ))
         .await
+    }
+
+    pub async fn is_mariadb(&self) -> bool {
+        self.is_mysql() && is_mariadb(&self.db).await
+    }
+}
+
+async fn is_mariadb(db: &DatabaseConnection) -> bool {
+    let query = "SELECT CAST(VERSION() LIKE '%MariaDB%' AS SIGNED)";
+    Sql::new(&Schema::default(), query).number(db).await.unwrap() == 1
+}
+
+/// MySQL 9 fails to read the older table while any session's statement holds bytes.
+async fn sessions_table(db: &DatabaseConnection) -> &'static str {
+    if is_mariadb(db).await {
+        "information_schema.processlist"
+    } else {
+        "performance_schema.processlist"
     }
 }
 

@@ -89,8 +89,8 @@ impl Links {
             let work = Work::on(db).await?;
             let replaced = async {
                 let guard = Guard::arm(work.tx(), wanted.schema).await?;
-                store::lock_subject(work.tx(), &wanted, &link.subject).await?;
                 store::insert(work.tx(), &wanted, &link, expires_at, kept_until).await?;
+                store::lock_subject(work.tx(), &wanted, &link.subject).await?;
                 self.records
                     .revoke(work.tx(), &self.of_subject(&link.subject).except(wanted.id))
                     .await?;

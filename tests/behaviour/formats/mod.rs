@@ -43,13 +43,13 @@ async fn format_1_still_opens(t: &TestDb) {
     let dump = match t.engine {
         Engine::Sqlite => include_str!("1/sqlite.sql"),
         Engine::Postgres => include_str!("1/postgres.sql"),
-        _ if t.count("(SELECT 1) AS one WHERE VERSION() LIKE '%MariaDB%'").await == 1 => {
+        _ if t.is_mariadb().await => {
             include_str!("1/mariadb.sql")
         }
         _ => include_str!("1/mysql.sql"),
     };
     Migrator::new().down(&t.db).await.unwrap();
-    let restore = format!("DROP TABLE onetime_migrations; DROP TABLE effect;\n{dump}");
+    let restore = format!("DROP TABLE effect;\n{dump}");
     t.pool(1).await.execute_unprepared(&restore).await.unwrap();
     Migrator::new().up(&t.db).await.unwrap();
     check(t).await;

@@ -57,8 +57,8 @@ pub(crate) async fn insert(
     insert.bind(wanted.now).bind(expires_at).bind(kept_until).execute(db).await.map(drop)
 }
 
-/// Makes two transactions that replace one subject's links see each other. SQLite has one
-/// writer, and MySQL's updates wait for uncommitted rows.
+/// Makes two transactions that have each inserted a link for one subject see each other. SQLite
+/// has one writer.
 pub(crate) async fn lock_subject(
     tx: &Tx<'_>,
     wanted: &Wanted<'_>,
@@ -66,6 +66,7 @@ pub(crate) async fn lock_subject(
 ) -> Result<(), Error> {
     match tx.get_database_backend() {
         DbBackend::Postgres => postgres::lock_subject(tx, wanted, subject).await,
+        DbBackend::MySql => mysql::lock_subject(tx, wanted, subject).await,
         _ => Ok(()),
     }
 }

@@ -13,3 +13,19 @@ pub(super) async fn spend(tx: &Tx<'_>, wanted: &Wanted<'_>) -> Result<Option<Que
     Sql::new(wanted.schema, text).bind(wanted.id).execute(tx).await?;
     Ok(Some(row))
 }
+
+/// A locking read waits for a rival's new row. An UPDATE under READ COMMITTED may pass it by.
+pub(super) async fn lock_subject(
+    tx: &Tx<'_>,
+    wanted: &Wanted<'_>,
+    subject: &str,
+) -> Result<(), Error> {
+    let text = "SELECT COUNT(*) FROM {onetime_links} FORCE INDEX (onetime_links_subject) \
+        WHERE subject = ? AND partition_name = ? FOR UPDATE";
+    Sql::new(wanted.schema, text)
+        .bind(subject)
+        .bind(wanted.partition.as_str())
+        .rows(tx)
+        .await
+        .map(drop)
+}
