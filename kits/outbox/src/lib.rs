@@ -34,18 +34,23 @@ pub mod tables;
 pub mod testing;
 
 mod delivery;
+mod filter;
 #[cfg(feature = "http")]
 mod http;
 mod message;
 mod operator;
 mod outbox;
 mod relay;
+mod status;
 mod store;
+mod upkeep;
 
 #[cfg(feature = "http")]
 pub use crate::http::HttpHandler;
 pub use delivery::{Delivery, Failure};
+pub use filter::Filter;
 pub use message::{MAX_PAYLOAD_BYTES, Message, Receipt};
-pub use operator::{Filter, State, Stats, Status};
+pub use operator::Stats;
 pub use outbox::Outbox;
 pub use relay::Relay;
+pub use status::{State, Status};

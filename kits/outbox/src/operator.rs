@@ -1,94 +1,18 @@
-//! Reading and mending messages, and the outbox's part in maintenance.
+//! Reading and mending messages.
 
-use std::{
-    fmt,
-    pin::Pin,
-    time::{Duration, SystemTime},
-};
+use std::time::Duration;
 
 use onetime::{
-    Db, Error, ErrorKind, Partition,
-    kit::{self, Rows, Sql, Upkeep, Work},
+    Db, Error, ErrorKind,
+    kit::{self, Sql, Work},
 };
-use sea_orm::{DatabaseConnection, QueryResult, Value};
+use sea_orm::DatabaseConnection;
 use uuid::Uuid;
 
-use crate::{Outbox, message::id_range};
-
-const RETRYABLE: &str =
-    "(state = 'dead' OR state = 'pending' AND attempts > 0 AND lease_id IS NULL)";
-const DISCARDABLE: &str = "finished_at IS NULL AND (lease_id IS NULL OR lease_until <= {now})";
-
-/// How far a message has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum State {
-    /// It is due, delayed, being delivered or backing off.
-    Pending,
-    /// It is behind another with its ordering key.
-    Waiting,
-    /// It has failed for good, until it is retried or discarded.
-    Dead,
-    /// A handler succeeded.
-    Delivered,
-    /// An operator gave it up.
-    Discarded,
-}
-
-impl State {
-    /// The state's name in lower case.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Waiting => "waiting",
-            Self::Dead => "dead",
-            Self::Delivered => "delivered",
-            Self::Discarded => "discarded",
-        }
-    }
-}
-
-impl std::str::FromStr for State {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        let all = [Self::Pending, Self::Waiting, Self::Dead, Self::Delivered, Self::Discarded];
-        all.into_iter().find(|state| state.as_str().eq_ignore_ascii_case(name.trim())).ok_or_else(
-            || {
-                let detail = format!("a state is one of {}", all.map(Self::as_str).join(", "));
-                Error::new(ErrorKind::InvalidRequest, detail)
-            },
-        )
-    }
-}
-
-/// A message's delivery state, without its payload.
-#[derive(Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Status {
-    /// The message's id.
-    pub id: Uuid,
-    /// The claim that sent it, if one did.
-    pub claim_id: Option<Uuid>,
-    /// The partition's name.
-    pub partition: String,
-    /// The topic.
-    pub topic: String,
-    /// How far it has come.
-    pub state: State,
-    /// Whether it has an ordering key.
-    pub ordered: bool,
-    /// Attempts since it was enqueued or last retried by an operator.
-    pub attempts: u32,
-    /// When it was enqueued.
-    pub created_at: SystemTime,
-    /// When a pending message is next tried, or its lease ends.
-    pub due_at: Option<SystemTime>,
-    /// When it was delivered or discarded.
-    pub finished_at: Option<SystemTime>,
-    /// The reason for the latest failure, in the handler's words.
-    pub last_error: Option<String>,
-}
+use crate::{
+    Filter, Outbox, State, Status,
+    filter::{DISCARDABLE, RETRYABLE},
+};
 
 /// The backlog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,69 +26,6 @@ pub struct Stats {
     pub dead: u64,
     /// How long ago the oldest pending message could first have been sent.
     pub oldest_pending: Duration,
-}
-
-/// Selects messages. Each call narrows it.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Filter {
-    condition: String,
-    values: Vec<Value>,
-}
-
-impl Filter {
-    /// Every message.
-    pub fn all() -> Self {
-        Self { condition: "1 = 1".into(), values: Vec::new() }
-    }
-
-    /// Only the one with this id.
-    pub fn id(self, id: Uuid) -> Self {
-        self.and("id = ?", [id.into()])
-    }
-
-    /// Only those with a later id, for paging.
-    pub fn after(self, id: Uuid) -> Self {
-        self.and("id > ?", [id.into()])
-    }
-
-    /// Only those that this claim sent.
-    pub fn claim(self, claim_id: Uuid) -> Self {
-        let [first, last] = id_range(claim_id);
-        self.and("id BETWEEN ? AND ? AND claim_id = ?", [first, last, claim_id].map(Into::into))
-    }
-
-    /// Only those in this state.
-    pub fn state(self, state: State) -> Self {
-        // A literal, so that the partial indexes apply.
-        self.and(&format!("state = '{}'", state.as_str()), [])
-    }
-
-    /// Only those of this topic.
-    pub fn topic(self, topic: &str) -> Self {
-        self.and("topic = ?", [topic.into()])
-    }
-
-    /// Only those of this partition.
-    pub fn partition(self, partition: &Partition) -> Self {
-        self.and("partition_name = ?", [partition.as_str().into()])
-    }
-
-    /// Only those that [`Outbox::retry`] acts on: dead, or backing off.
-    pub fn retryable(self) -> Self {
-        self.and(RETRYABLE, [])
-    }
-
-    /// Only those that [`Outbox::discard`] acts on: unfinished, and not being delivered.
-    pub fn discardable(self) -> Self {
-        self.and(DISCARDABLE, [])
-    }
-
-    fn and(mut self, condition: &str, values: impl IntoIterator<Item = Value>) -> Self {
-        self.condition = format!("{} AND {condition}", self.condition);
-        self.values.extend(values);
-        self
-    }
 }
 
 impl Outbox {
@@ -259,69 +120,5 @@ impl Outbox {
         let text =
             format!("SELECT {columns} FROM {{onetime_outbox}} WHERE {} {tail}", filter.condition);
         Sql::new(&self.schema, text).bind_all(filter.values.iter().cloned())
-    }
-}
-
-// A handler's error may quote the payload.
-impl fmt::Debug for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Status");
-        fields.field("id", &self.id).field("topic", &self.topic).field("state", &self.state);
-        fields.field("attempts", &self.attempts).finish_non_exhaustive()
-    }
-}
-
-impl Status {
-    fn read(row: &QueryResult) -> Result<Self, Error> {
-        let time =
-            |name| row.try_get::<Option<i64>>("", name).map(|at| at.map(kit::from_stored_time));
-        let state =
-            row.try_get::<String>("", "state")?.parse().map_err(|_| ErrorKind::CorruptStore)?;
-        Ok(Self {
-            id: row.try_get("", "id")?,
-            claim_id: row.try_get("", "claim_id")?,
-            partition: row.try_get("", "partition_name")?,
-            topic: row.try_get("", "topic")?,
-            state,
-            ordered: row.try_get::<Option<i64>>("", "ordinal")?.is_some(),
-            attempts: row.try_get::<i32>("", "attempts")?.unsigned_abs(),
-            created_at: kit::from_stored_time(row.try_get("", "created_at")?),
-            due_at: time("due_at")?.filter(|_| state == State::Pending),
-            finished_at: time("finished_at")?,
-            last_error: row.try_get("", "last_error")?,
-        })
-    }
-}
-
-impl Upkeep for Outbox {
-    fn expired(&self) -> Vec<Rows> {
-        let (schema, past) = (&self.schema, "expires_at <= {now}");
-        let finished = "finished_at IS NOT NULL AND expires_at <= {now}";
-        vec![
-            Rows::expired::<Uuid>(schema, "onetime_outbox", "expires_at", finished),
-            Rows::expired::<Vec<u8>>(schema, "onetime_outbox_logical_keys", "expires_at", past),
-        ]
-    }
-
-    fn of_partition(&self, partition: &Partition) -> Vec<Rows> {
-        let keys = ["onetime_outbox_ordering_keys", "onetime_outbox_logical_keys"]
-            .map(|table| Rows::of_partition::<Vec<u8>>(&self.schema, table, partition));
-        [Rows::of_partition::<Uuid>(&self.schema, "onetime_outbox", partition)]
-            .into_iter()
-            .chain(keys)
-            .collect()
-    }
-
-    fn publish_metrics<'a>(
-        &'a self,
-        db: &'a DatabaseConnection,
-    ) -> Pin<Box<dyn Future<Output = Result<(), Error>> + Send + 'a>> {
-        Box::pin(async {
-            let stats = self.stats(db).await?;
-            metrics::gauge!("onetime_outbox_depth").set((stats.pending + stats.waiting) as f64);
-            metrics::gauge!("onetime_outbox_dead_letters").set(stats.dead as f64);
-            metrics::gauge!("onetime_outbox_oldest_pending_seconds").set(stats.oldest_pending);
-            Ok(())
-        })
     }
 }

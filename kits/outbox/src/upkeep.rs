@@ -1,0 +1,45 @@
+//! The outbox's part in maintenance.
+
+use std::pin::Pin;
+
+use onetime::{
+    Error, Partition,
+    kit::{Rows, Upkeep},
+};
+use sea_orm::DatabaseConnection;
+use uuid::Uuid;
+
+use crate::Outbox;
+
+impl Upkeep for Outbox {
+    fn expired(&self) -> Vec<Rows> {
+        let (schema, past) = (&self.schema, "expires_at <= {now}");
+        let finished = "finished_at IS NOT NULL AND expires_at <= {now}";
+        vec![
+            Rows::expired::<Uuid>(schema, "onetime_outbox", "expires_at", finished),
+            Rows::expired::<Vec<u8>>(schema, "onetime_outbox_logical_keys", "expires_at", past),
+        ]
+    }
+
+    fn of_partition(&self, partition: &Partition) -> Vec<Rows> {
+        let keys = ["onetime_outbox_ordering_keys", "onetime_outbox_logical_keys"]
+            .map(|table| Rows::of_partition::<Vec<u8>>(&self.schema, table, partition));
+        [Rows::of_partition::<Uuid>(&self.schema, "onetime_outbox", partition)]
+            .into_iter()
+            .chain(keys)
+            .collect()
+    }
+
+    fn publish_metrics<'a>(
+        &'a self,
+        db: &'a DatabaseConnection,
+    ) -> Pin<Box<dyn Future<Output = Result<(), Error>> + Send + 'a>> {
+        Box::pin(async {
+            let stats = self.stats(db).await?;
+            metrics::gauge!("onetime_outbox_depth").set((stats.pending + stats.waiting) as f64);
+            metrics::gauge!("onetime_outbox_dead_letters").set(stats.dead as f64);
+            metrics::gauge!("onetime_outbox_oldest_pending_seconds").set(stats.oldest_pending);
+            Ok(())
+        })
+    }
+}
