@@ -55,12 +55,12 @@ impl Filter {
         self.and("partition_name = ?", [partition.as_str().into()])
     }
 
-    /// Only those that [`Outbox::retry`] acts on: dead, or backing off.
+    /// Only those that [`retry`](crate::Outbox::retry) acts on: dead, or backing off.
     pub fn retryable(self) -> Self {
         self.and(RETRYABLE, [])
     }
 
-    /// Only those that [`Outbox::discard`] acts on: unfinished, and not being delivered.
+    /// Only those that [`discard`](crate::Outbox::discard) acts on: unfinished, and not being delivered.
     pub fn discardable(self) -> Self {
         self.and(DISCARDABLE, [])
     }

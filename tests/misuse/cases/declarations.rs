@@ -1,29 +1,28 @@
 use std::time::Duration;
 
 use onetime::{
-    Json, Nonce, Window,
+    Json, Nonce, Verifier, Window,
     entity::{Once, Protect},
+    tables::nonce::{ActiveModel, Column, Entity},
 };
-use onetime_tests::effect::{ActiveModel, Column, Entity};
-use onetime_webhook::Webhooks;
 use sea_orm::DatabaseConnection;
 
 fn no_partition() {
-    Protect::<Entity>::idempotent("op").scope([Column::Name]);
+    Protect::<Entity>::idempotent("op").scope([Column::Operation]);
 }
 
 fn no_scope() {
-    Protect::<Entity>::idempotent("op").global().fingerprint([Column::Name]);
+    Protect::<Entity>::idempotent("op").global().fingerprint([Column::Operation]);
 }
 
 fn no_fingerprint(row: ActiveModel, db: &DatabaseConnection) {
-    let draft = Protect::<Entity>::idempotent("op").global().scope([Column::Name]);
+    let draft = Protect::<Entity>::idempotent("op").global().scope([Column::Operation]);
     row.insert_once(&draft, db, "key");
 }
 
-fn a_codec_on_a_nonce(verifier: Webhooks) {
+fn a_codec_on_a_nonce(verifier: impl Verifier) {
     let nonce = Nonce::new("op", Window::new(Duration::ZERO));
-    Protect::<Entity>::nonce(nonce, verifier).global().scope([Column::Name]).codec(Json);
+    Protect::<Entity>::nonce(nonce, verifier).global().scope([Column::Operation]).codec(Json);
 }
 
 fn main() {}
