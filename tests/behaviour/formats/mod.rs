@@ -49,7 +49,9 @@ async fn format_1_still_opens(t: &TestDb) {
         _ => include_str!("1/mysql.sql"),
     };
     Migrator::new().down(&t.db).await.unwrap();
-    let restore = format!("DROP TABLE effect;\n{dump}");
+    // SQLite's dump fills each table before the next exists, a foreign key's target among them.
+    let prelude = if t.engine == Engine::Sqlite { "PRAGMA foreign_keys = OFF;" } else { "" };
+    let restore = format!("{prelude} DROP TABLE effect;\n{dump}");
     t.pool(1).await.execute_unprepared(&restore).await.unwrap();
     Migrator::new().up(&t.db).await.unwrap();
     check(t).await;
