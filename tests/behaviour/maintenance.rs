@@ -9,7 +9,8 @@ use onetime_admin::Admin;
 use onetime_outbox::{Failure, Message, Outbox};
 use onetime_payment::testing::Script;
 use onetime_redemption::NewLink;
-use onetime_tests::{TestDb, suite, until};
+use onetime_tests::{TestDb, suite, until, write_effect};
+use sea_orm::{ConnectionTrait, TransactionTrait};
 
 use crate::{
     HOUR, OPERATION,
@@ -27,6 +28,8 @@ suite!(every: [
     an_operator_can_release_a_claim_that_nobody_holds,
     erasing_a_partition_leaves_the_others,
     the_task_outlasts_errors_and_stops_on_its_signal,
+], mysql: [
+    a_batch_that_loses_a_deadlock_is_tried_again,
 ]);
 
 fn maintenance(t: &TestDb) -> Maintenance {
@@ -149,6 +152,29 @@ async fn erasing_a_partition_leaves_the_others(t: &TestDb) {
             assert_eq!((rows, t.count(table).await), (3, if dry_run { 6 } else { 3 }), "{table}");
         }
     }
+}
+
+async fn a_batch_that_loses_a_deadlock_is_tried_again(t: &TestDb) {
+    for name in ["a", "b"] {
+        once(&t.db, name).await.unwrap();
+    }
+    let rival = t.db.begin().await.unwrap();
+    let lock = async |order| {
+        let one = format!("UPDATE onetime_claims SET fence = 1 ORDER BY id {order} LIMIT 1");
+        rival.execute_unprepared(&one).await.unwrap();
+    };
+    // InnoDB rolls back the transaction that has written less.
+    for _ in 0..50 {
+        write_effect(&rival, "weight").await.unwrap();
+    }
+    lock("DESC").await;
+    let erasing = maintenance(t);
+    let erased = tokio::spawn(async move { erasing.erase(&Partition::GLOBAL).await });
+    until("the batch holds one row and waits", async || t.blocked_sessions().await == 1).await;
+    lock("ASC").await;
+    rival.commit().await.unwrap();
+    assert_eq!(erased.await.unwrap().unwrap().total(), 2);
+    assert_eq!(t.count("onetime_claims").await, 0);
 }
 
 async fn the_task_outlasts_errors_and_stops_on_its_signal(t: &TestDb) {

@@ -200,15 +200,20 @@ impl TestDb {
         if self.engine == Engine::Postgres {
             return self.count("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'").await;
         }
+        if !self.is_mariadb().await {
+            // MySQL 9 fails to read `innodb_trx` while any session's statement holds bytes.
+            let waits = "SELECT COUNT(DISTINCT thread_id) FROM performance_schema.data_locks \
+                WHERE object_schema = DATABASE() AND lock_status = 'WAITING'";
+            return self.number(waits).await;
+        }
         // InnoDB refreshes this table only after 100 ms without a read by anyone.
         static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let _turn = TURN.lock().await;
         tokio::time::sleep(Duration::from_millis(120)).await;
-        self.count(&format!(
-            "information_schema.innodb_trx JOIN {} ON id = trx_mysql_thread_id \
-             WHERE db = DATABASE() AND trx_state = 'LOCK WAIT'",
-            sessions_table(&self.db).await,
-        ))
+        self.count(
+            "information_schema.innodb_trx JOIN information_schema.processlist \
+             ON id = trx_mysql_thread_id WHERE db = DATABASE() AND trx_state = 'LOCK WAIT'",
+        )
         .await
     }
 
@@ -222,7 +227,7 @@ async fn is_mariadb(db: &DatabaseConnection) -> bool {
     Sql::new(&Schema::default(), query).number(db).await.unwrap() == 1
 }
 
-/// MySQL 9 fails to read the older table while any session's statement holds bytes.
+/// MySQL has deprecated the table that MariaDB has.
 async fn sessions_table(db: &DatabaseConnection) -> &'static str {
     if is_mariadb(db).await {
         "information_schema.processlist"

@@ -6,7 +6,9 @@ use sea_orm::{
 };
 
 use super::{Sql, Work, dialect::Dialect};
-use crate::{Error, Partition, Schema};
+use crate::{Error, ErrorKind, Partition, Schema};
+
+const DEADLOCK_ATTEMPTS: u32 = 20;
 
 /// A kit's part in [`Maintenance`](crate::Maintenance).
 pub trait Upkeep: Send + Sync + 'static {
@@ -108,19 +110,36 @@ impl Rows {
         if self.cursor.is_some() && !dialect.batch_pause.is_zero() {
             tokio::time::sleep(dialect.batch_pause).await;
         }
+        // MySQL may lock its way through a small table's whole index, so that replicas deadlock.
+        for _ in 1..DEADLOCK_ATTEMPTS {
+            match self.try_delete_batch(db, limit).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
+                result => return result,
+            }
+        }
+        self.try_delete_batch(db, limit).await
+    }
+
+    async fn try_delete_batch(
+        &mut self,
+        db: &DatabaseConnection,
+        limit: u32,
+    ) -> Result<Option<u64>, Error> {
         let work = Work::begin_housekeeping(db).await?;
         let found = self.next_batch(limit).rows(work.tx()).await?;
         let Some(last) = found.last() else { return Ok(None) };
-        self.cursor = Some(match self.time_column {
+        let reached = match self.time_column {
             Some(_) => last.try_get_by_index::<i64>(1)?.into(),
             None => (self.read_id)(last)?,
-        });
+        };
         let ids = found.iter().map(self.read_id).collect::<Result<_, _>>()?;
         let table = self.table;
         let text = format!("{{delete}} {{{table}}} AS doomed {{by_id}} WHERE id {{in}}");
         let ids = Value::Array(self.id_type.clone(), Some(Box::new(ids)));
         let deleted = Sql::new(&self.schema, text).bind(ids).execute(work.tx()).await;
-        work.finish(deleted).await.map(Some)
+        let deleted = work.finish(deleted).await?;
+        self.cursor = Some(reached);
+        Ok(Some(deleted))
     }
 
     fn next_batch(&self, limit: u32) -> Sql<'_> {
