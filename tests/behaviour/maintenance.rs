@@ -30,6 +30,7 @@ suite!(every: [
     the_task_outlasts_errors_and_stops_on_its_signal,
 ], mysql: [
     a_batch_that_loses_a_deadlock_is_tried_again,
+    pruning_a_small_table_does_not_wait_for_a_running_request,
 ]);
 
 fn maintenance(t: &TestDb) -> Maintenance {
@@ -152,6 +153,19 @@ async fn erasing_a_partition_leaves_the_others(t: &TestDb) {
             assert_eq!((rows, t.count(table).await), (3, if dry_run { 6 } else { 3 }), "{table}");
         }
     }
+}
+
+async fn pruning_a_small_table_does_not_wait_for_a_running_request(t: &TestDb) {
+    for number in 0..20 {
+        once(&t.db, &number.to_string()).await.unwrap();
+    }
+    age_claims(t, 25).await;
+    t.execute("ANALYZE TABLE onetime_claims").await;
+    let running = t.db.begin().await.unwrap();
+    once(&running, "running").await.unwrap();
+    assert_eq!(maintenance(t).prune().await.unwrap().total(), 20);
+    running.commit().await.unwrap();
+    assert_eq!(t.count("onetime_claims").await, 1);
 }
 
 async fn a_batch_that_loses_a_deadlock_is_tried_again(t: &TestDb) {

@@ -23,6 +23,7 @@ suite!(
         discarding_keeps_a_line_in_order,
     ],
     servers: [a_message_that_commits_late_still_arrives, enqueues_on_one_key_follow_commit_order, a_line_survives_ending_during_an_enqueue, racing_logical_keys_make_one_message],
+    mysql: [ending_lines_does_not_wait_for_an_enqueue_on_another_key],
 );
 
 pub fn message(payload: &str) -> Message {
@@ -287,6 +288,18 @@ async fn overlap(t: &TestDb, first: Message, second: Message) -> (Receipt, Recei
 async fn enqueues_on_one_key_follow_commit_order(t: &TestDb) {
     overlap(t, message("first").ordering_key("k"), message("second").ordering_key("k")).await;
     assert_eq!([deliver(t).await, deliver(t).await], [["first"], ["second"]]);
+}
+
+async fn ending_lines_does_not_wait_for_an_enqueue_on_another_key(t: &TestDb) {
+    send(t, &Outbox::new(), (0..20).map(|n| message("head").ordering_key(n.to_string()))).await;
+    t.execute("ANALYZE TABLE onetime_outbox_ordering_keys").await;
+    let txn = t.db.begin().await.unwrap();
+    Outbox::new().enqueue(&txn, message("late").ordering_key("other")).await.unwrap();
+    assert_eq!(deliver(t).await.len(), 20);
+    assert_eq!(deliver(t).await, [""; 0]);
+    assert_eq!(t.count("onetime_outbox_ordering_keys").await, 0);
+    txn.commit().await.unwrap();
+    assert_eq!(deliver(t).await, ["late"]);
 }
 
 async fn racing_logical_keys_make_one_message(t: &TestDb) {

@@ -8,7 +8,7 @@ use sea_orm::{
 use super::{Sql, Work, dialect::Dialect};
 use crate::{Error, ErrorKind, Partition, Schema};
 
-const DEADLOCK_ATTEMPTS: u32 = 20;
+const DEADLOCK_ATTEMPTS: u32 = 5;
 
 /// A kit's part in [`Maintenance`](crate::Maintenance).
 pub trait Upkeep: Send + Sync + 'static {
@@ -27,7 +27,7 @@ pub trait Upkeep: Send + Sync + 'static {
     }
 }
 
-/// Rows to delete in batches, from a table whose primary key is `id`.
+/// Rows to delete in batches, from a table with the primary key `id` and a `partition_name`.
 pub struct Rows {
     schema: Schema,
     table: &'static str,
@@ -110,7 +110,7 @@ impl Rows {
         if self.cursor.is_some() && !dialect.batch_pause.is_zero() {
             tokio::time::sleep(dialect.batch_pause).await;
         }
-        // MySQL may lock its way through a small table's whole index, so that replicas deadlock.
+        // A batch locks many rows, so it can deadlock with a replica or a request.
         for _ in 1..DEADLOCK_ATTEMPTS {
             match self.try_delete_batch(db, limit).await {
                 Err(error) if error.kind() == ErrorKind::Conflict => {}
@@ -134,7 +134,9 @@ impl Rows {
         };
         let ids = found.iter().map(self.read_id).collect::<Result<_, _>>()?;
         let table = self.table;
-        let text = format!("{{delete}} {{{table}}} AS doomed {{by_id}} WHERE id {{in}}");
+        let text = format!(
+            "{{delete}} {{{table}}} AS doomed {{by_id}} WHERE id {{in}} AND partition_name IS NOT NULL"
+        );
         let ids = Value::Array(self.id_type.clone(), Some(Box::new(ids)));
         let deleted = Sql::new(&self.schema, text).bind(ids).execute(work.tx()).await;
         let deleted = work.finish(deleted).await?;

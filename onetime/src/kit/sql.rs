@@ -17,6 +17,9 @@ use crate::{Db, Error, ErrorKind, Schema, tx::sealed::Place};
 /// | `{for_update}`, `{skip_locked}` | a locking clause, where the engine has one |
 /// | `{by_id}` | after a table's name: find the rows by primary key, without a locking scan |
 /// | `{delete} {table} AS doomed` | starts a `DELETE` that `{by_id}` may follow |
+///
+/// MySQL and MariaDB still scan a small table for a `DELETE` that reads only `id`, and wait for
+/// every lock on the way. A test of any other column, such as `IS NOT NULL`, prevents that.
 #[must_use]
 pub struct Sql<'a> {
     schema: &'a Schema,

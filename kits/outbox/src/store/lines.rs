@@ -134,7 +134,8 @@ async fn retire(
     let locked = select(text, keys).await?;
     let text = "SELECT DISTINCT ordering_key FROM {onetime_outbox} WHERE state = 'waiting' AND ordering_key {in}";
     let empty = &locked - &select(text, locked.iter().cloned().collect()).await?;
-    let text = "{delete} {onetime_outbox_ordering_keys} AS doomed {by_id} WHERE id {in}";
+    let text = "{delete} {onetime_outbox_ordering_keys} AS doomed {by_id} \
+        WHERE id {in} AND partition_name IS NOT NULL";
     Sql::new(schema, text).bind_list(empty.iter().cloned()).execute(tx).await?;
     Ok(empty)
 }
