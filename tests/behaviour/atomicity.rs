@@ -22,6 +22,7 @@ suite!(
         a_panic_leaves_nothing,
         a_swallowed_sql_error_is_no_success,
         a_handler_that_ends_the_transaction_is_no_success,
+        a_handler_that_commits_is_no_success,
         a_cancelled_nested_begin_is_no_success,
         ignoring_a_handlers_error_commits_nothing,
         ignoring_an_error_in_our_transaction_commits_nothing,
@@ -124,6 +125,21 @@ async fn a_handler_that_ends_the_transaction_is_no_success(t: &TestDb) {
             .await;
         assert_eq!(kind(ended), TransactionAborted, "{kit:?}");
         assert_eq!(call.effects(t).await, 0, "{kit:?}");
+    }
+}
+
+async fn a_handler_that_commits_is_no_success(t: &TestDb) {
+    for kit in KITS {
+        let call = Call::new(t, kit, "k").await;
+        let commit = async |tx: &Tx<'_>| {
+            drop(tx.execute_unprepared("COMMIT").await);
+            Ok(())
+        };
+        assert_eq!(kind(call.make(&t.pool(1).await, commit).await), TransactionAborted, "{kit:?}");
+        // Only MySQL lets that COMMIT through.
+        assert_eq!(call.effects(t).await, i64::from(t.is_mysql()), "{kit:?}");
+        call.see_through(&t.db).await;
+        assert_eq!(call.effects(t).await, 1, "{kit:?}");
     }
 }
 

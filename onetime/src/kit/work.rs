@@ -23,12 +23,17 @@ impl Work<'static> {
     /// Begins a transaction. If user code runs in it, end with a statement of your own that
     /// fails if the transaction was lost, or use [`begin_checked`](Self::begin_checked).
     pub async fn begin(pool: &DatabaseConnection) -> Result<Self, Error> {
-        Self::begin_at(pool, None).await
+        if Dialect::of(pool.get_database_backend())?.defers_constraints {
+            Self::begin_at(pool, None).await
+        } else {
+            // No guard refuses a handler's COMMIT here, so we must at least notice it.
+            Self::begin_checked(pool).await
+        }
     }
 
     /// Begins a transaction that proves, before it commits, that user code did not end it.
     pub async fn begin_checked(pool: &DatabaseConnection) -> Result<Self, Error> {
-        let work = Self::begin(pool).await?;
+        let work = Self::begin_at(pool, None).await?;
         // Never rolled back to: releasing it is the one test that all engines have.
         work.tx.execute_unprepared("SAVEPOINT onetime_still_open").await?;
         Ok(Self { checked: true, ..work })
@@ -144,7 +149,7 @@ impl<'t> Work<'t> {
     /// The error for a closing statement that did not find what the opening one wrote.
     pub fn lost() -> Error {
         let detail = "the transaction ended while user code ran: it ignored an SQL error, \
-            rolled back, or called a nested begin()";
+            committed, rolled back, or called a nested begin()";
         Error::new(ErrorKind::TransactionAborted, detail)
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct Dialect {
     pub batch_pause: Duration,
     /// Whether the driver can be dropped in the middle of a statement.
     pub survives_cancellation: bool,
+    /// Whether a constraint can wait for COMMIT, which is what the guard is made of.
+    pub defers_constraints: bool,
     /// Stands in for the deferred constraint that stops a host from committing failed work.
     pub abandon: Option<&'static str>,
 }

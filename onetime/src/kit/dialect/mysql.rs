@@ -15,9 +15,9 @@ pub(super) static DIALECT: Dialect = Dialect {
     numbered_parameters: false,
     // REPEATABLE READ locks the gaps between rows, which would hold up unrelated inserts.
     housekeeping_isolation: Some(IsolationLevel::ReadCommitted),
-
     survives_cancellation: false,
     batch_pause: Duration::ZERO,
+    defers_constraints: false,
     // Without the second statement, the host's later writes would commit one by one.
     abandon: Some("ROLLBACK; START TRANSACTION READ ONLY"),
 };

@@ -15,5 +15,6 @@ pub(super) static DIALECT: Dialect = Dialect {
     housekeeping_isolation: None,
     survives_cancellation: true,
     batch_pause: Duration::ZERO,
+    defers_constraints: true,
     abandon: None,
 };

@@ -15,5 +15,6 @@ pub(super) static DIALECT: Dialect = Dialect {
     survives_cancellation: true,
     // Waiting writers poll for the lock, and would starve without it.
     batch_pause: Duration::from_millis(25),
+    defers_constraints: true,
     abandon: None,
 };
