@@ -101,6 +101,9 @@ async fn switching_foreign_keys_off_is_refused(t: &TestDb) {
         );
     }
     assert!(t.effects().await.is_empty());
+    let txn = lax.begin().await.unwrap();
+    let messages = ["a", "b"].map(|topic| Message::new(Partition::GLOBAL, topic, ""));
+    assert_eq!(kind(Outbox::new().enqueue_all(&txn, messages).await), Misconfigured);
 }
 
 async fn a_named_schema_is_refused(t: &TestDb) {

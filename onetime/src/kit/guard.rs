@@ -20,6 +20,7 @@ impl<'a> Guard<'a> {
         let step = step(tx);
         let row = (!tx.is_ours()).then(|| framed_hash([Uuid::now_v7()]));
         if let Some(id) = &row {
+            store::require_guards(tx).await?;
             let insert = "INSERT INTO {onetime_nonces} (id, operation, partition_name, guard, \
                 expires_at) VALUES (?, 'onetime.guard', 'global', 1, 0)";
             Sql::new(schema, insert).bind(&id[..]).execute(tx).await?;
