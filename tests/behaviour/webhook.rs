@@ -10,7 +10,7 @@ use sea_orm::TransactionTrait;
 use crate::{
     HOUR, kind,
     kits::{NONCE, hooks},
-    only_claim, scope, tenant,
+    only_claim, tenant,
 };
 
 suite!(every: [
@@ -144,7 +144,11 @@ async fn providers_endpoints_and_tenants_share_no_event(t: &TestDb) {
 
 async fn an_event_without_an_id_is_keyed_by_its_content(t: &TestDb) {
     let now = SystemTime::now();
-    for (provider, signed_again_is_new) in [(Provider::slack(), true), (Provider::zoom(), false)] {
+    for (provider, signed_again_is_new) in [
+        (Provider::slack(), true),
+        (Provider::slack().named("unique").unique_bodies(true), false),
+        (Provider::zoom(), false),
+    ] {
         let at = |time, body: &'static str| {
             Signer::new(provider.clone(), "secret").at(time).request(body).unwrap()
         };
@@ -158,8 +162,9 @@ async fn an_event_without_an_id_is_keyed_by_its_content(t: &TestDb) {
             assert_eq!(receive(&t.db, &hooks, request).await.unwrap(), runs);
         }
         let facts = Verifier::verify(&hooks, &at(now, "a")).await.unwrap();
-        NONCE.spend_independently(&t.db, &scope(), &facts).await.unwrap();
-        assert_eq!(kind(NONCE.spend_independently(&t.db, &scope(), &facts).await), AlreadyUsed);
+        let sender = Scope::new(Partition::GLOBAL, provider.name()).unwrap();
+        NONCE.spend_independently(&t.db, &sender, &facts).await.unwrap();
+        assert_eq!(kind(NONCE.spend_independently(&t.db, &sender, &facts).await), AlreadyUsed);
     }
 }
 

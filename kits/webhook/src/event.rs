@@ -129,7 +129,7 @@ impl Event {
     }
 
     pub(crate) fn content_key(&self) -> String {
-        let timestamp = self.timestamp().filter(|_| !self.provider.body_is_unique);
+        let timestamp = self.timestamp().filter(|_| !self.provider.unique_bodies);
         let timestamp = timestamp.map(|time| to_stored_time(time).to_string()).unwrap_or_default();
         hex::encode(framed_hash([
             b"onetime.webhook.content.v1",

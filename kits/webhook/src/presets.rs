@@ -136,7 +136,8 @@ impl Provider {
     pub fn zoom() -> Self {
         let scheme = version_zero("x-zm-signature")
             .timestamp_in(Header("x-zm-request-timestamp"), Unit::Either);
-        Self { handshake: zoom_handshake, body_is_unique: true, ..Self::custom("zoom", scheme) }
+        Self { handshake: zoom_handshake, ..Self::custom("zoom", scheme) }
+            .unique_bodies(true)
             .retention(days(14))
     }
 }

@@ -28,8 +28,7 @@ pub struct Provider {
     /// How the credentials begin that people paste in place of the signing secret.
     pub(crate) api_keys: &'static [&'static str],
     pub(crate) handshake: fn(body: &[u8], secret: &str) -> Option<serde_json::Value>,
-    /// Equal bodies are one event, even if they were signed at different times.
-    pub(crate) body_is_unique: bool,
+    pub(crate) unique_bodies: bool,
     #[cfg_attr(
         not(feature = "axum"),
         expect(dead_code, reason = "only the route chooses methods")
@@ -51,7 +50,7 @@ impl Provider {
             kept_headers: Arc::default(),
             api_keys: &[],
             handshake: |_, _| None,
-            body_is_unique: false,
+            unique_bodies: false,
             sends_get: false,
         }
     }
@@ -80,6 +79,13 @@ impl Provider {
     /// The largest body, in bytes.
     pub fn body_limit(self, body_limit: usize) -> Self {
         Self { body_limit, ..self }
+    }
+
+    /// Declares that no two events have the same body, so that an event without an id is known
+    /// again when a retry signs it at another time. It is part of such an event's identity, so
+    /// set it before the first delivery.
+    pub fn unique_bodies(self, unique_bodies: bool) -> Self {
+        Self { unique_bodies, ..self }
     }
 
     /// Adds to the outermost JSON members that change between honest redeliveries.
