@@ -222,16 +222,19 @@ async fn a_webhook_settles_a_pending_charge_in_its_own_transaction(t: &TestDb) {
     gateway.then(Script::Pend);
     let id = cards.charge(&t.db, &charge("k")).await.unwrap().claim_id();
     let captured = || Settlement::Captured("pi_1".into());
+    let failing = Books { fails: Arc::new(AtomicBool::new(true)) };
+    let failing = Payments::new().through("payment.card", gateway, failing);
+    assert_eq!(kind(failing.settle(&t.db, id, captured()).await), Rejected);
     for commits in [false, true] {
         let txn = t.db.begin().await.unwrap();
-        assert!(!cards.settle(&txn, id, captured()).await.unwrap().replayed());
+        assert!(!cards.settle(&txn, id, captured()).await.unwrap().unwrap().replayed());
         if commits { txn.commit().await.unwrap() } else { txn.rollback().await.unwrap() }
     }
-    let late = cards.settle(&t.db, id, Settlement::Declined("late".into())).await.unwrap();
+    let late = cards.settle(&t.db, id, Settlement::Declined("late".into())).await.unwrap().unwrap();
     assert!(late.replayed() && late == cards.charge(&t.db, &charge("k")).await.unwrap());
     assert_eq!(t.effects().await, ["k"]);
     let foreign = once(&t.db, "local").await.unwrap().claim_id();
-    assert_eq!(kind(cards.settle(&t.db, foreign, captured()).await), NotFound);
+    assert_eq!(cards.settle(&t.db, foreign, captured()).await.unwrap(), None);
 }
 
 async fn a_sweep_finishes_what_clients_left(t: &TestDb) {

@@ -146,7 +146,7 @@ async fn a_processing_intent_is_settled_by_its_webhook(t: &TestDb) {
     assert_eq!(Stripe::settlement(connected.as_bytes()), None);
     let (id, settlement) =
         Stripe::settlement(event("payment_intent.succeeded").as_bytes()).unwrap();
-    assert!(!shop.cards.settle(&t.db, id, settlement).await.unwrap().replayed());
+    assert!(!shop.cards.settle(&t.db, id, settlement).await.unwrap().unwrap().replayed());
     assert!(shop.pay("k", "pm_processing").await.unwrap().replayed());
     assert_eq!(t.effects().await, ["k"]);
 }

@@ -98,14 +98,14 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
     }
 
     /// Settles a charge with what the provider's webhook says. One that is settled already is
-    /// replayed, and an unknown or pruned one is `not_found`.
+    /// replayed, and an unknown or pruned one is `None`.
     pub async fn settle(
         &self,
         db: &impl Db,
         claim_id: Uuid,
         settlement: Settlement,
-    ) -> Result<Charged<L::Receipt>, Error> {
-        self.0.settle(db, claim_id, settlement).await.map(Charged::stored)
+    ) -> Result<Option<Charged<L::Receipt>>, Error> {
+        Ok(self.0.settle(db, claim_id, settlement).await?.map(Charged::stored))
     }
 
     /// Recovers the charges whose clients never came back. See [`External::sweep`].

@@ -160,28 +160,31 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
     }
 
     /// Finishes a claim with an answer that reached you another way, such as by webhook. If it
-    /// is finished already, its result is replayed. An unknown claim is `not_found`.
+    /// is finished already, its result is replayed. `None` means that this operation has no
+    /// such claim, or has pruned it.
     pub async fn settle(
         &self,
         db: &impl Db,
         claim_id: Uuid,
         answer: X::Answer,
-    ) -> Result<Outcome<X::Output>, Error> {
+    ) -> Result<Option<Outcome<X::Output>>, Error> {
         self.check()?;
         let work = Work::on(db).await?;
         let settled = async {
-            let claim = self.locate(work.tx(), claim_id).await?;
-            let locked = leases::lock(work.tx(), &claim, IfBusy::Wait).await?;
-            holder::finish(self, work.tx(), &locked.ok_or(ErrorKind::NotFound)?, answer).await
+            let tx = work.tx();
+            let Some(claim) = self.locate(tx, claim_id).await? else { return Ok(None) };
+            let Some(locked) = leases::lock(tx, &claim, IfBusy::Wait).await? else {
+                return Ok(None);
+            };
+            holder::finish(self, tx, &locked, answer).await.map(Some)
         };
         let settled = settled.await;
         work.finish(settled).await
     }
 
-    async fn locate(&self, tx: &Tx<'_>, claim_id: Uuid) -> Result<HeldClaim, Error> {
+    async fn locate(&self, tx: &Tx<'_>, claim_id: Uuid) -> Result<Option<HeldClaim>, Error> {
         let settings = &self.operation.settings;
-        let claim = leases::locate(tx, &settings.schema, settings.name, claim_id).await?;
-        claim.ok_or_else(|| Error::new(ErrorKind::NotFound, "there is no such claim"))
+        leases::locate(tx, &settings.schema, settings.name, claim_id).await
     }
 
     fn encode_request(&self, request: &X::Request) -> Result<(&str, Vec<u8>), Error> {

@@ -70,8 +70,10 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
         claim_id: Uuid,
     ) -> Result<Progress<X::Output>, Error> {
         let work = Work::begin_housekeeping(pool).await?;
-        let turn =
-            async { Holder::next(self, work.tx(), &self.locate(work.tx(), claim_id).await?).await };
+        let turn = async {
+            let claim = self.locate(work.tx(), claim_id).await?.ok_or(ErrorKind::NotFound)?;
+            Holder::next(self, work.tx(), &claim).await
+        };
         let turn = turn.await;
         work.finish(turn).await?.take(pool).await
     }
