@@ -75,8 +75,8 @@ impl Migrator {
         self.migrate(db, Direction::Up).await
     }
 
-    /// Drops the tables. It refuses with `wrong_state` while they hold live claims, nonces or
-    /// links, or undelivered messages.
+    /// Drops the tables. It refuses with `wrong_state` while they hold live claims, nonces,
+    /// links or logical keys, or undelivered messages.
     pub async fn down(&self, db: &DatabaseConnection) -> Result<(), Error> {
         self.migrate(db, Direction::Down).await
     }

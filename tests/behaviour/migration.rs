@@ -88,6 +88,7 @@ async fn down_refuses_while_anything_is_live(t: &TestDb) {
     }
     Migrator::new().down(&t.db).await.unwrap();
     assert!(!is_applied(t).await);
+    Migrator::new().check_down(&t.db).await.unwrap();
 }
 
 async fn a_half_applied_migration_is_finished(t: &TestDb) {

@@ -46,7 +46,12 @@ impl CreateTables {
 
     pub(crate) async fn refuse_if_in_use(&self, db: &impl ConnectionTrait) -> Result<(), DbErr> {
         for (what, rows) in IN_USE {
-            let count = self.number(db, format!("SELECT COUNT(*) FROM {rows}")).await?;
+            let count = match self.number(db, format!("SELECT COUNT(*) FROM {rows}")).await {
+                Err(error) if Error::from(error.clone()).kind() == ErrorKind::MigrationsMissing => {
+                    0
+                }
+                count => count?,
+            };
             if count > 0 {
                 return Err(DbErr::Migration(format!(
                     "the tables hold {what} ({count}), so they stay"
