@@ -9,7 +9,8 @@ use crate::{
     store::claims::{HeldClaim, Stored},
 };
 
-/// What [`Operation::admit`](crate::Operation::admit) decided.
+/// What [`Operation::admit`](crate::Operation::admit) decided. It will gain no variants, so a
+/// match needs no arm for a decision that it does not know.
 #[must_use]
 #[derive(Debug)]
 pub enum Admit<'a, T> {

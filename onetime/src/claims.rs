@@ -72,7 +72,7 @@ impl State {
 }
 
 /// The size of the core's tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
     /// All claims.

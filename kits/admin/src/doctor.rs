@@ -23,7 +23,7 @@ pub struct Finding {
     /// What was seen.
     pub observed: String,
     /// What to do about it, if anything is wrong.
-    pub advice: Option<&'static str>,
+    pub advice: Option<String>,
 }
 
 impl Finding {
@@ -32,13 +32,8 @@ impl Finding {
         self.advice.is_none()
     }
 
-    fn new(
-        check: &'static str,
-        observed: impl Into<String>,
-        wrong: bool,
-        advice: &'static str,
-    ) -> Self {
-        Self { check, observed: observed.into(), advice: wrong.then_some(advice) }
+    fn new(check: &'static str, observed: impl Into<String>, wrong: bool, advice: &str) -> Self {
+        Self { check, observed: observed.into(), advice: wrong.then(|| advice.to_owned()) }
     }
 }
 

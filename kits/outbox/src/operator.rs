@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The backlog.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
     /// Messages that are [`State::Pending`].

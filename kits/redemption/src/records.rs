@@ -25,7 +25,7 @@ pub struct Filter {
 }
 
 /// The size of the links' table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
     /// All links.

@@ -108,7 +108,7 @@ pub enum Recovery<A> {
     Absent,
 }
 
-/// How far an external effect has come.
+/// How far an external effect has come. It will gain no variants.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Progress<T> {

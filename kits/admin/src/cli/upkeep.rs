@@ -165,7 +165,7 @@ async fn doctor(admin: &Admin) -> Result<Report, Error> {
     let rows = findings.iter().map(|finding| {
         let row =
             Record::default().with("check", finding.check).with("healthy", finding.is_healthy());
-        row.with("observed", &finding.observed).with("advice", finding.advice)
+        row.with("observed", &finding.observed).with("advice", finding.advice.as_deref())
     });
     let record = Record::default().table("findings", rows);
     Ok(if findings.iter().all(|finding| finding.is_healthy()) {
