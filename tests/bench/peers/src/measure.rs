@@ -94,9 +94,9 @@ pub fn report(work: &str, ours: &[f64], against: &str, theirs: &[f64], unit: &st
         let median = quantile(figures, 0.5);
         format!("{median:.*}{unit}", if median < 100.0 { 2 } else { 0 })
     });
-    println!(
-        "| {work} | {ours} | {against} | {theirs} | {ratio:.2} ({low:.2}–{high:.2}) | {target} |"
-    );
+    // Of fewer rounds, the lower quartile would just repeat the median.
+    let spread = if ratios.len() < 5 { String::new() } else { format!(" ({low:.2}–{high:.2})") };
+    println!("| {work} | {ours} | {against} | {theirs} | {ratio:.2}{spread} | {target} |");
 }
 
 pub fn note(work: &str, figure: impl std::fmt::Display) {
