@@ -28,8 +28,9 @@ pub struct Links {
 impl Links {
     /// Links for `purpose` (1-255 bytes), which live for 15 minutes.
     ///
-    /// Each secret is 32 random bytes or more. The first signs and all verify, so put a new
-    /// one in front and drop the old one once its links have expired.
+    /// Each secret is 32 random bytes or more. The first signs and all verify. To rotate, add
+    /// the new one last on every replica, then move it first, and drop the old one once its
+    /// links have expired.
     pub fn new(
         purpose: &'static str,
         partition: Partition,

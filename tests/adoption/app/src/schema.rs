@@ -36,8 +36,8 @@ pub struct Migrator;
 
 impl MigratorTrait for Migrator {
     fn migrations() -> Vec<Box<dyn MigrationTrait>> {
-        let mut migrations: Vec<Box<dyn MigrationTrait>> = vec![Box::new(CreateEntries)];
-        migrations.extend(onetime_migration::Migrator::new().migrations());
+        let mut migrations = onetime_migration::Migrator::new().migrations();
+        migrations.push(Box::new(CreateEntries));
         migrations
     }
 }
