@@ -90,3 +90,34 @@ pub(crate) fn decode<T>(
         Error::new(ErrorKind::Undecodable, detail).with_source(cause)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tags_bytes_and_the_limit_are_pinned() {
+        let bytes = vec![0u8, 255];
+        assert_eq!(encode(&Json, &bytes).unwrap(), b"[0,255]");
+        assert_eq!(decode::<Vec<u8>>(&Json, "json.v1", b"[0,255]").unwrap(), bytes);
+        assert_eq!(encode(&Raw, &bytes).unwrap(), bytes);
+        assert_eq!(decode(&Raw, "raw.v1", &bytes).unwrap(), bytes);
+        assert_eq!(MAX_RESPONSE_BYTES, 16_777_216);
+    }
+
+    #[test]
+    fn another_codecs_bytes_are_refused() {
+        assert_eq!(decode::<u8>(&Json, "raw.v1", b"1").unwrap_err().kind(), ErrorKind::Undecodable);
+        assert_eq!(decode(&Raw, "json.v1", b"1").unwrap_err().kind(), ErrorKind::Undecodable);
+    }
+
+    #[test]
+    fn a_tag_is_short_and_plain() {
+        for good in ["a", "Az09._-", &"a".repeat(81)] {
+            check_tag(good).unwrap();
+        }
+        for bad in ["", "a b", "é", &"a".repeat(82)] {
+            assert_eq!(check_tag(bad).unwrap_err().kind(), ErrorKind::Misconfigured, "{bad}");
+        }
+    }
+}

@@ -159,6 +159,18 @@ mod tests {
         );
     }
 
+    #[test]
+    fn names_and_keys_are_bounded_in_bytes() {
+        let longest = |check: fn(&str) -> Result<(), Error>, max: usize, kind| {
+            check(&"a".repeat(max)).unwrap();
+            for bad in ["", "a\0", &"é".repeat(max / 2 + 1)] {
+                assert_eq!(check(bad).unwrap_err().kind(), kind);
+            }
+        };
+        longest(check_operation, 255, ErrorKind::Misconfigured);
+        longest(check_key, 4096, ErrorKind::InvalidKey);
+    }
+
     fn hash_of(fields: &[String]) -> [u8; 32] {
         let [operation, partition, scope @ .., key] = fields else { unreachable!() };
         let scope = Scope::from_parts(Partition::new(partition).unwrap(), scope).unwrap();

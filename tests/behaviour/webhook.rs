@@ -59,9 +59,9 @@ async fn a_failed_handler_leaves_the_event_unseen(t: &TestDb) {
 async fn fields_that_a_provider_changes_are_no_conflict(t: &TestDb) {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis();
     for (provider, body, days) in [
-        (Provider::stripe(), r#"{"id":"e","pending_webhooks":N}"#, 30),
-        (Provider::paddle(), r#"{"event_id":"e","notification_id":"N"}"#, 90),
-        (Provider::linear(), r#"{"webhookTimestamp":N}"#, 7),
+        (Provider::stripe(), r#"{"id":"e","pending_webhooks":N}"#, 35),
+        (Provider::paddle(), r#"{"event_id":"e","notification_id":"N"}"#, 100),
+        (Provider::linear(), r#"{"webhookTimestamp":N}"#, 14),
     ] {
         for (number, runs) in [(now, true), (now + 1, false)] {
             let body = body.replace('N', &number.to_string()) + if runs { "" } else { "\n" };
@@ -72,10 +72,8 @@ async fn fields_that_a_provider_changes_are_no_conflict(t: &TestDb) {
                 runs
             );
         }
-        assert!(
-            t.number("SELECT expires_at - completed_at FROM onetime_claims").await
-                > days * 86_400_000
-        );
+        let kept = t.number("SELECT expires_at - completed_at FROM onetime_claims").await;
+        assert_eq!(kept, days * 86_400_000);
         t.execute("DELETE FROM onetime_claims").await;
     }
 }

@@ -88,3 +88,16 @@ pub trait Verifier: Send + Sync {
         proof: &Self::Proof,
     ) -> impl Future<Output = Result<Vec<Verified>, Error>> + Send;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fact_names_its_verifier_and_its_key() {
+        let fact = Verified::untimed("jwt", "n-1").unwrap();
+        assert_eq!((fact.verifier(), fact.key()), ("jwt", "n-1"));
+        assert_eq!(Verified::untimed("", "n-1").unwrap_err().kind(), ErrorKind::Misconfigured);
+        assert_eq!(Verified::untimed("jwt", "").unwrap_err().kind(), ErrorKind::InvalidKey);
+    }
+}

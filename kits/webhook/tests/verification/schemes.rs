@@ -171,12 +171,18 @@ fn the_builder_describes_another_scheme() {
 
 #[test]
 fn zoom_may_sign_seconds_or_milliseconds() {
-    for time in [NOW, NOW * 1000] {
+    for (time, seconds) in [
+        (NOW, NOW),
+        (NOW * 1000, NOW),
+        (99_999_999_999, 99_999_999_999),
+        (100_000_000_000, 100_000_000),
+    ] {
         let mac = hex_mac::<Hmac<sha2::Sha256>>(&format!("v0:{time}:{{}}"));
         let request =
             with_header(Request::new("{}".into()), "x-zm-signature", &format!("v0={mac}"));
         let request = with_header(request, "x-zm-request-timestamp", &time.to_string());
-        assert_eq!(verify(&Provider::zoom(), &request).unwrap().timestamp(), Some(at(NOW)));
+        let event = Provider::zoom().verify(&endpoint(&[SECRET]), &request, at(seconds));
+        assert_eq!(event.unwrap().timestamp(), Some(at(seconds)));
     }
 }
 
@@ -215,6 +221,15 @@ fn twilio_may_name_its_algorithm() {
 }
 
 #[test]
+fn twilio_never_reads_json_as_a_form() {
+    let provider = Provider::twilio();
+    for body in [r#" {"To":1}"#, "[1]"] {
+        let request = genuine(&provider).map(|_| body.into());
+        assert!(refusal(verify(&provider, &request)).to_string().contains("needs bodySHA256"));
+    }
+}
+
+#[test]
 fn the_trait_admits_anything_else() {
     struct Reversed;
 
@@ -222,7 +237,7 @@ fn the_trait_admits_anything_else() {
         fn verify(&self, request: &Request<Bytes>, key: &Key<'_>) -> Result<Signed, Refusal> {
             let sent = scheme::header(request, "x-key")?.ok_or(Refusal::MissingHeader("x-key"))?;
             let matches = sent.as_bytes().iter().rev().eq(key.bytes());
-            matches.then(|| Signed::new().unsigned_id("7")).ok_or(Refusal::NoMatch)
+            matches.then(|| Signed::new().signed_id("6").unsigned_id("7")).ok_or(Refusal::NoMatch)
         }
     }
 
@@ -231,7 +246,8 @@ fn the_trait_admits_anything_else() {
         let request = with_header(Request::default(), "x-key", key);
         provider.verify(&endpoint(&["abc"]), &request, at(NOW))
     };
-    assert_eq!(check("cba").unwrap().id(), Some("7"));
+    let event = check("cba").unwrap();
+    assert_eq!((event.id(), event.id_is_signed()), (Some("7"), false));
     assert_eq!(refusal(check("abc")), Refusal::NoMatch);
     assert!(Signer::new(provider.clone(), "abc").request("").is_err());
 }
