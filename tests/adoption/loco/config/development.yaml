@@ -13,3 +13,5 @@ database:
   min_connections: 1
   max_connections: 4
   auto_migrate: true
+workers:
+  mode: BackgroundAsync
