@@ -134,7 +134,7 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
         self.check()?;
         let (context_tag, context) = self.encode_request(request)?;
         let decision = async {
-            let work = Work::begin(pool).await?;
+            let work = Work::begin_unchecked(pool).await?;
             let turn = match self.operation.enter(work.tx(), identity, fingerprint).await {
                 Ok(Entry::Won(claim, step)) => {
                     let opened = async {

@@ -23,8 +23,8 @@ impl Work<'static> {
     /// Begins a transaction. If user code runs in it, end with a statement of your own that
     /// fails if the transaction was lost, or use [`begin_checked`](Self::begin_checked).
     pub async fn begin(pool: &DatabaseConnection) -> Result<Self, Error> {
-        if Dialect::of(pool.get_database_backend())?.defers_constraints {
-            Self::begin_at(pool, None).await
+        if Dialect::of(pool.get_database_backend())?.defers_constraints() {
+            Self::begin_unchecked(pool).await
         } else {
             // No guard refuses a handler's COMMIT here, so we must at least notice it.
             Self::begin_checked(pool).await
@@ -33,10 +33,15 @@ impl Work<'static> {
 
     /// Begins a transaction that proves, before it commits, that user code did not end it.
     pub async fn begin_checked(pool: &DatabaseConnection) -> Result<Self, Error> {
-        let work = Self::begin_at(pool, None).await?;
+        let work = Self::begin_unchecked(pool).await?;
         // Never rolled back to: releasing it is the one test that all engines have.
         work.tx.execute_unprepared("SAVEPOINT onetime_still_open").await?;
         Ok(Self { checked: true, ..work })
+    }
+
+    /// Begins a transaction with no savepoint on any engine, which will do if no user code gets it.
+    pub(crate) async fn begin_unchecked(pool: &DatabaseConnection) -> Result<Self, Error> {
+        Self::begin_at(pool, None).await
     }
 
     /// Begins a transaction for a kit's own statements, which locks only the rows it touches.

@@ -55,7 +55,7 @@ pub(crate) async fn spend_and_commit(
     if pool.get_database_backend() == DbBackend::Postgres {
         return super::postgres::spend_and_commit(pool, new).await;
     }
-    let work = Work::begin(pool).await?;
+    let work = Work::begin_unchecked(pool).await?;
     let spent = spend(work.tx(), new).await;
     work.finish(spent).await
 }

@@ -28,8 +28,6 @@ pub(super) struct Dialect {
     pub batch_pause: Duration,
     /// Whether the driver can be dropped in the middle of a statement.
     pub survives_cancellation: bool,
-    /// Whether a constraint can wait for COMMIT, which is what the guard is made of.
-    pub defers_constraints: bool,
     /// Stands in for the deferred constraint that stops a host from committing failed work.
     pub abandon: Option<&'static str>,
 }
@@ -42,5 +40,10 @@ impl Dialect {
             DbBackend::MySql => Ok(&mysql::DIALECT),
             _ => Err(Error::new(ErrorKind::Misconfigured, "this database engine is not supported")),
         }
+    }
+
+    /// Whether a constraint can wait for COMMIT, which is what the guard is made of.
+    pub(super) fn defers_constraints(&self) -> bool {
+        self.abandon.is_none()
     }
 }

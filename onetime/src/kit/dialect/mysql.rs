@@ -17,7 +17,6 @@ pub(super) static DIALECT: Dialect = Dialect {
     housekeeping_isolation: Some(IsolationLevel::ReadCommitted),
     survives_cancellation: false,
     batch_pause: Duration::ZERO,
-    defers_constraints: false,
     // Without the second statement, the host's later writes would commit one by one.
     abandon: Some("ROLLBACK; START TRANSACTION READ ONLY"),
 };

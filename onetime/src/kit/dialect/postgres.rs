@@ -15,6 +15,5 @@ pub(super) static DIALECT: Dialect = Dialect {
     housekeeping_isolation: None,
     survives_cancellation: true,
     batch_pause: Duration::ZERO,
-    defers_constraints: true,
     abandon: None,
 };

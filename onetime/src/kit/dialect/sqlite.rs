@@ -15,6 +15,5 @@ pub(super) static DIALECT: Dialect = Dialect {
     survives_cancellation: true,
     // Waiting writers poll for the lock, and would starve without it.
     batch_pause: Duration::from_millis(25),
-    defers_constraints: true,
     abandon: None,
 };
