@@ -31,6 +31,7 @@ mod lock;
 mod m20261225_create_tables;
 mod m20261226_add_link_tables;
 mod m20261226_add_result_expiries;
+mod m20261226_add_topic_tables;
 mod m20261226_add_webhook_tables;
 mod step;
 mod structure;
@@ -47,6 +48,7 @@ static MIGRATIONS: &[&Migration] = &[
     &m20261226_add_result_expiries::MIGRATION,
     &m20261226_add_link_tables::MIGRATION,
     &m20261226_add_webhook_tables::MIGRATION,
+    &m20261226_add_topic_tables::MIGRATION,
 ];
 
 /// Applies onetime's migrations, and keeps a history of its own. Several replicas may run it at

@@ -15,7 +15,7 @@ const MAX_PENDING_AGE: Duration = Duration::from_secs(10 * 60);
 const MAX_PRUNING_LAG: Duration = Duration::from_secs(60 * 60);
 
 /// The tables that requests write to, each with its column of expiry if it has one.
-const TABLES: [(&str, Option<&str>); 11] = [
+const TABLES: &[(&str, Option<&str>)] = &[
     ("onetime_result_expiries", Some("expires_at")),
     ("onetime_claims", Some("expires_at")),
     ("onetime_nonces", Some("expires_at")),
@@ -27,6 +27,8 @@ const TABLES: [(&str, Option<&str>); 11] = [
     ("onetime_outbox", Some("expires_at")),
     ("onetime_outbox_logical_keys", Some("expires_at")),
     ("onetime_outbox_ordering_keys", None),
+    ("onetime_outbox_pauses", None),
+    ("onetime_outbox_subscribers", None),
 ];
 
 /// The result of one of the [doctor](Admin::doctor)'s checks.

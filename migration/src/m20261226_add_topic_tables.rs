@@ -1,0 +1,24 @@
+//! For pausing a topic of the outbox, and for its subscribers.
+
+use crate::ddl::{History, Migration, REQUIRED, Table, Type::*};
+
+pub(crate) static MIGRATION: Migration = Migration {
+    name: "m20261226_000004_onetime_add_topic_tables",
+    history: History::LATER,
+    tables: &[
+        Table {
+            name: "onetime_outbox_pauses",
+            columns: &[("id", Name, REQUIRED), ("paused_at", Int64, REQUIRED)],
+            indexes: &[],
+            guard: None,
+        },
+        Table {
+            name: "onetime_outbox_subscribers",
+            columns: &[("id", Hash, REQUIRED), ("topic", Name, REQUIRED), ("name", Name, REQUIRED)],
+            indexes: &[],
+            guard: None,
+        },
+    ],
+    in_use: &[],
+    on_postgres: &[],
+};
