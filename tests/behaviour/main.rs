@@ -29,6 +29,7 @@ mod outbox;
 mod payment;
 mod races;
 mod relay;
+mod relay_fairness;
 mod sealing;
 mod stripe;
 mod webhook;

@@ -41,23 +41,29 @@ suite!(
     postgres: [notify_is_opt_in_and_the_listener_comes_back],
 );
 
-const SOON: Duration = Duration::from_millis(20);
+pub const SOON: Duration = Duration::from_millis(20);
 
-struct Running(oneshot::Sender<()>, tokio::task::JoinHandle<Result<(), onetime::Error>>);
+pub struct Running(oneshot::Sender<()>, tokio::task::JoinHandle<Result<(), onetime::Error>>);
 
 impl Running {
-    fn start(relay: Relay) -> Self {
+    pub fn start(relay: Relay) -> Self {
         let (stop, stopped) = oneshot::channel();
         Self(stop, tokio::spawn(relay.run(stopped)))
     }
 
-    async fn stop(self) {
+    /// Ends the relay as a crash would, with its handlers.
+    pub async fn kill(self) {
+        self.1.abort();
+        assert!(self.1.await.unwrap_err().is_cancelled());
+    }
+
+    pub async fn stop(self) {
         self.0.send(()).unwrap();
         self.1.await.unwrap().unwrap();
     }
 }
 
-async fn until_in_state(t: &TestDb, state: &str, count: i64) {
+pub async fn until_in_state(t: &TestDb, state: &str, count: i64) {
     let rows = format!("onetime_outbox WHERE state = '{state}'");
     until(&format!("{count} are {state}"), async || t.count(&rows).await == count).await;
 }

@@ -14,10 +14,14 @@ pub struct Delivery(pub(crate) Arc<Leased>);
 pub(crate) struct Leased {
     pub lease: Lease,
     pub claim_id: Option<Uuid>,
+    /// The hash of its ordering key, or of its named lane.
+    pub ordering_key: Option<Vec<u8>>,
     pub partition: Partition,
     pub topic: String,
     pub headers: BTreeMap<String, String>,
     pub payload: Vec<u8>,
+    /// The handler's time-out, or the length of the lease that a worker took itself.
+    pub time_allowed: Duration,
 }
 
 /// What it takes to report on an attempt.
@@ -94,14 +98,23 @@ impl fmt::Debug for Delivery {
 ///
 /// The first 2 KiB of the reason are stored with the message, and never logged. Only an
 /// [`onetime::Error`], and a database error's code, are logged too.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
 pub struct Failure {
+    #[debug(skip)]
     pub(crate) reason: String,
     /// What may be logged of the reason: a status or a database's code, and never a value.
     pub(crate) cause: Option<String>,
-    pub(crate) permanent: bool,
+    pub(crate) verdict: Verdict,
     pub(crate) not_before: Duration,
+    pub(crate) holds_lane: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Retry,
+    Permanent,
+    Snooze,
 }
 
 impl Failure {
@@ -110,17 +123,35 @@ impl Failure {
         // PostgreSQL's text cannot hold NUL.
         let mut reason = reason.to_string().replace('\0', "\u{fffd}");
         reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
-        Self { reason, cause: None, permanent: false, not_before: Duration::ZERO }
+        Self {
+            reason,
+            cause: None,
+            verdict: Verdict::Retry,
+            not_before: Duration::ZERO,
+            holds_lane: false,
+        }
     }
 
     /// Do not try again: the message is dead until an operator retries it.
     pub fn permanent(reason: impl fmt::Display) -> Self {
-        Self { permanent: true, ..Self::retry(reason) }
+        Self { verdict: Verdict::Permanent, ..Self::retry(reason) }
     }
 
-    /// Waits at least this long before the next attempt.
+    /// Not now: come back after this long. It spends no attempt, so use it to wait for a
+    /// receiver's rate limit, or for something that has not happened yet.
+    pub fn snooze(duration: Duration) -> Self {
+        Self { verdict: Verdict::Snooze, not_before: duration, ..Self::retry("") }
+    }
+
+    /// Waits at least this long before the next attempt. The failed one still counts.
     pub fn after(self, not_before: Duration) -> Self {
         Self { not_before, ..self }
+    }
+
+    /// Makes this relay hold back the lane's other messages too, for the time that was given to
+    /// [`snooze`](Self::snooze) or [`after`](Self::after).
+    pub fn hold_lane(self) -> Self {
+        Self { holds_lane: true, ..self }
     }
 }
 
@@ -132,11 +163,5 @@ impl<E: Into<BoxError>> From<E> for Failure {
             None => error.downcast_ref::<Error>().map(Error::to_string),
         };
         Self { cause, ..Self::retry(error) }
-    }
-}
-
-impl fmt::Debug for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Failure").field("permanent", &self.permanent).finish_non_exhaustive()
     }
 }

@@ -10,6 +10,9 @@ pub(crate) const RETRYABLE: &str = "(state = 'dead' OR state = 'pending' AND lea
 pub(crate) const DISCARDABLE: &str =
     "finished_at IS NULL AND (lease_id IS NULL OR lease_until <= {now})";
 
+/// The finished head of a line has no expiry until it has passed its place on.
+pub(crate) const RESENDABLE: &str = "state = 'delivered' AND expires_at IS NOT NULL";
+
 /// Selects messages. Each call narrows it.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -64,6 +67,11 @@ impl Filter {
     /// Only those that [`discard`](crate::Outbox::discard) acts on: unfinished, and not being delivered.
     pub fn discardable(self) -> Self {
         self.and(DISCARDABLE, [])
+    }
+
+    /// Only those that [`resend`](crate::Outbox::resend) acts on: delivered, and not yet pruned.
+    pub fn resendable(self) -> Self {
+        self.and(RESENDABLE, [])
     }
 
     pub(crate) fn and(mut self, condition: &str, values: impl IntoIterator<Item = Value>) -> Self {

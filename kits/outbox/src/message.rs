@@ -7,7 +7,10 @@ use onetime::{
 use serde::{Deserialize, Serialize};
 use uuid::{Builder, Uuid};
 
-use crate::content::StoredContent;
+use crate::{
+    content::StoredContent,
+    delivery::{Delivery, Leased},
+};
 
 /// The largest payload: 32 MiB. On MySQL it must also fit the server's `max_allowed_packet`.
 pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
@@ -26,6 +29,9 @@ pub struct Message {
     headers: BTreeMap<String, String>,
     delay: Duration,
     ordering_key: Option<String>,
+    lane: Option<String>,
+    /// Set for a subscriber's copy.
+    id: Option<Uuid>,
     logical_key: Option<(String, Duration)>,
 }
 
@@ -61,6 +67,8 @@ impl Message {
             headers: BTreeMap::new(),
             delay: Duration::ZERO,
             ordering_key: None,
+            lane: None,
+            id: None,
             logical_key: None,
         }
     }
@@ -100,10 +108,26 @@ impl Message {
         Self { ordering_key: Some(key.into()), ..self }
     }
 
+    /// Puts the message in a lane (1-4096 bytes) within its topic and partition, such as one receiver
+    /// of several. A lane that hangs, fails or has a backlog delays no other. A message cannot
+    /// have both a lane and an ordering key.
+    pub fn lane(self, name: impl Into<String>) -> Self {
+        Self { lane: Some(name.into()), ..self }
+    }
+
     /// Accepts one message with this key (1-4096 bytes) per partition for `retention`, whichever
     /// claim sends it. A repeat gets the first receipt.
     pub fn logical_key(self, key: impl Into<String>, retention: Duration) -> Self {
         Self { logical_key: Some((key.into(), retention)), ..self }
+    }
+
+    /// A subscriber's copy. It keeps its original's order or lane, apart from the other subscribers.
+    pub(crate) fn copy_of(original: &Delivery, topic: &str, id: Uuid) -> Self {
+        let Leased { lease, ordering_key, partition, headers, payload, .. } = &*original.0;
+        let key = ordering_key.as_ref().map(|key| format!("{topic}:{}", hex::encode(key)));
+        let (ordering_key, lane) = if lease.ordered { (key, None) } else { (None, key) };
+        let copy = Self::new(partition.clone(), topic, payload.clone());
+        Self { headers: headers.clone(), ordering_key, lane, id: Some(id), ..copy }
     }
 
     pub(crate) fn check(
@@ -129,6 +153,15 @@ impl Message {
         let ordering_key = (self.ordering_key.as_deref())
             .map(|key| hashed("an ordering key", "onetime.outbox.ordering.v1", key))
             .transpose()?;
+        let lane = self
+            .lane
+            .as_deref()
+            .map(|name| hashed("a lane", "onetime.outbox.lane.v1", name))
+            .transpose()?;
+        if lane.is_some() && ordering_key.is_some() {
+            let detail = "a message cannot have both a lane and an ordering key";
+            return Err(Error::new(ErrorKind::Misconfigured, detail));
+        }
         let logical_key = match &self.logical_key {
             Some((_, retention)) if kit::millis(*retention) == 0 => {
                 return Err(Error::new(ErrorKind::Misconfigured, "a retention must not be zero"));
@@ -144,7 +177,7 @@ impl Message {
             &b"onetime.outbox.content.v1"[..],
             partition.as_bytes(),
             self.topic.as_bytes(),
-            ordering_key.as_ref().map_or(&[][..], |key| key),
+            ordering_key.as_ref().or(lane.as_ref()).map_or(&[][..], |key| key),
             &self.payload,
         ]);
         let headers =
@@ -159,7 +192,8 @@ impl Message {
         let fields =
             self.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
         let digest = framed_hash(settings.into_iter().chain(fields));
-        let id = claim_id.map_or_else(Uuid::now_v7, |claim| derived_id(claim, &self.topic, label));
+        let derived = || claim_id.map(|claim| derived_id(claim, &self.topic, label));
+        let id = self.id.or_else(derived).unwrap_or_else(Uuid::now_v7);
         let mut stored = StoredContent {
             id,
             partition_name: partition.to_owned(),
@@ -176,6 +210,7 @@ impl Message {
             headers: stored.headers,
             delay_ms,
             ordering_key,
+            lane,
             logical_key,
             partition: self.partition,
             topic: stored.topic,
@@ -204,6 +239,7 @@ pub(crate) struct Checked {
     pub headers: Option<String>,
     pub delay_ms: i64,
     pub ordering_key: Option<[u8; 32]>,
+    pub lane: Option<[u8; 32]>,
     /// The key's hash and its retention.
     pub logical_key: Option<([u8; 32], i64)>,
 }
@@ -217,7 +253,7 @@ fn too_large(what: &str, limit: usize) -> Error {
 }
 
 /// It starts with the claim's time, so ids stay in order and a claim's messages lie together.
-fn derived_id(claim_id: Uuid, topic: &str, label: &str) -> Uuid {
+pub(crate) fn derived_id(claim_id: Uuid, topic: &str, label: &str) -> Uuid {
     let claim = claim_id.as_bytes();
     let hash =
         framed_hash([b"onetime.outbox.id.v1", &claim[..], topic.as_bytes(), label.as_bytes()]);

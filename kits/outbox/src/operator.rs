@@ -12,7 +12,9 @@ use uuid::Uuid;
 use crate::{
     Filter, Outbox, State, Status,
     content::StoredContent,
-    filter::{DISCARDABLE, RETRYABLE},
+    filter::{DISCARDABLE, RESENDABLE, RETRYABLE},
+    message::check_topic,
+    store::topics,
 };
 
 /// The columns of a [`Status`].
@@ -82,6 +84,46 @@ impl Outbox {
         self.mend(pool, filter, DISCARDABLE, &set).await
     }
 
+    /// Sends matching delivered messages again, under the same ids, and counts them. One with an
+    /// ordering key goes out at once, whatever is waiting under that key.
+    pub async fn resend(&self, pool: &DatabaseConnection, filter: &Filter) -> Result<u64, Error> {
+        self.advance_lines(pool).await?;
+        self.resend_in(pool, filter).await
+    }
+
+    /// Makes every relay stop delivering a topic, within a poll. Its messages are still accepted.
+    pub async fn pause(&self, pool: &DatabaseConnection, topic: &str) -> Result<(), Error> {
+        check_topic(topic)?;
+        topics::pause(pool, &self.table.schema, topic).await?;
+        self.wake.send_modify(|pauses| *pauses += 1);
+        Ok(())
+    }
+
+    /// Ends a pause. `false` means that there was none.
+    pub async fn resume(&self, pool: &DatabaseConnection, topic: &str) -> Result<bool, Error> {
+        check_topic(topic)?;
+        let was_paused = topics::resume(pool, &self.table.schema, topic).await?;
+        self.wake.send_modify(|pauses| *pauses += 1);
+        Ok(was_paused)
+    }
+
+    /// Stops making copies for a [subscriber](crate::Topic::subscriber), until a relay that has it
+    /// starts again. Its existing copies stay. `false` means that there was no such subscriber.
+    pub async fn unsubscribe(
+        &self,
+        pool: &DatabaseConnection,
+        topic: &str,
+        subscriber: &str,
+    ) -> Result<bool, Error> {
+        topics::unsubscribe(pool, &self.table.schema, topic, subscriber).await
+    }
+
+    pub(crate) async fn resend_in(&self, db: &impl Db, filter: &Filter) -> Result<u64, Error> {
+        let set = "state = 'pending', attempts = 0, due_at = {now}, available_at = {now}, \
+            finished_at = NULL, expires_at = NULL, ordinal = NULL";
+        self.mend(db, filter, RESENDABLE, set).await
+    }
+
     /// Measures the backlog. Finished messages are not read.
     pub async fn stats(&self, db: &impl Db) -> Result<Stats, Error> {
         let of = |state| Filter::all().state(state);
@@ -100,7 +142,7 @@ impl Outbox {
 
     async fn mend(
         &self,
-        pool: &DatabaseConnection,
+        db: &impl Db,
         filter: &Filter,
         eligible: &str,
         set: &str,
@@ -113,12 +155,12 @@ impl Outbox {
             let ids: Vec<Uuid> = self
                 .select("id", &page, "ORDER BY id LIMIT 1000")
                 .scanning()
-                .column(pool, "id")
+                .column(db, "id")
                 .await?;
             let Some(&last) = ids.last() else { return Ok(mended) };
             after = last;
-            let update = Sql::new(&self.schema, &update).bind_list(ids);
-            mended += Work::housekeeping(pool, async |tx| update.execute(tx).await).await?;
+            let update = Sql::new(&self.table.schema, &update).bind_list(ids);
+            mended += Work::housekeeping(db, async |tx| update.execute(tx).await).await?;
             self.wake();
         }
     }
@@ -126,6 +168,6 @@ impl Outbox {
     fn select(&self, columns: &str, filter: &Filter, tail: &str) -> Sql<'_> {
         let text =
             format!("SELECT {columns} FROM {{onetime_outbox}} WHERE {} {tail}", filter.condition);
-        Sql::new(&self.schema, text).bind_all(filter.values.iter().cloned())
+        Sql::new(&self.table.schema, text).bind_all(filter.values.iter().cloned())
     }
 }

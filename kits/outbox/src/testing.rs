@@ -2,12 +2,12 @@
 
 use onetime::{Db, Error};
 
-use crate::{Filter, Outbox, Relay, relay::Running};
+use crate::{Filter, Outbox, Relay};
 
 /// Delivers everything that is due now, and counts the successes. Delayed messages, and failed
-/// ones that are backing off, are left.
+/// ones that are backing off, are left. It does not wait for rate limits or failing lanes.
 pub async fn drain(relay: &Relay) -> Result<u64, Error> {
-    Running::new(relay)?.drain().await
+    relay.drain().await
 }
 
 /// The payloads of all of a topic's messages, in any state. Pass your transaction to see the

@@ -12,7 +12,7 @@ use crate::Outbox;
 
 impl Upkeep for Outbox {
     fn expired(&self) -> Vec<Rows> {
-        let (schema, past) = (&self.schema, "expires_at <= {now}");
+        let (schema, past) = (&self.table.schema, "expires_at <= {now}");
         let finished = "finished_at IS NOT NULL AND expires_at <= {now}";
         vec![
             Rows::expired::<Uuid>(schema, "onetime_outbox", "expires_at", finished),
@@ -22,8 +22,8 @@ impl Upkeep for Outbox {
 
     fn of_partition(&self, partition: &Partition) -> Vec<Rows> {
         let keys = ["onetime_outbox_ordering_keys", "onetime_outbox_logical_keys"]
-            .map(|table| Rows::of_partition::<Vec<u8>>(&self.schema, table, partition));
-        [Rows::of_partition::<Uuid>(&self.schema, "onetime_outbox", partition)]
+            .map(|table| Rows::of_partition::<Vec<u8>>(&self.table.schema, table, partition));
+        [Rows::of_partition::<Uuid>(&self.table.schema, "onetime_outbox", partition)]
             .into_iter()
             .chain(keys)
             .collect()

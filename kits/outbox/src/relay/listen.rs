@@ -1,10 +1,16 @@
 use std::{convert::Infallible, time::Duration};
 
-use onetime::kit::Engine;
-use sea_orm::sqlx::postgres::PgListener;
+use onetime::{BoxError, kit::Engine};
+use sea_orm::sqlx::{
+    Executor,
+    postgres::{PgListener, PgPoolOptions},
+};
+use tokio::time::timeout;
 
 use super::settings::Relay;
 use crate::store::postgres::CHANNEL;
+
+const LISTEN: &str = "LISTEN onetime_outbox";
 
 /// Turns notifications into wake-ups until `shutdown` resolves.
 pub(super) async fn until(relay: &Relay, shutdown: impl Future) {
@@ -27,12 +33,20 @@ pub(super) async fn until(relay: &Relay, shutdown: impl Future) {
     shutdown.await;
 }
 
-async fn listen(relay: &Relay) -> Result<Infallible, sea_orm::sqlx::Error> {
-    let mut listener = PgListener::connect_with(relay.pool.get_postgres_connection_pool()).await?;
-    listener.listen(CHANNEL).await?;
+async fn listen(relay: &Relay) -> Result<Infallible, BoxError> {
+    const QUIET: Duration = Duration::from_secs(20);
+    // A pool of its own, since a listener that is dropped on a silent socket never leaves its pool.
+    let options = relay.pool.get_postgres_connection_pool().connect_options();
+    let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with((*options).clone());
+    let mut listener = PgListener::connect_with(&pool).await?;
+    timeout(QUIET, listener.listen(CHANNEL)).await??;
+    // Also after each reconnection, since what was sent in the gap is lost.
+    relay.outbox.wake();
     loop {
-        // Also after each reconnection, since what was sent in the gap is lost.
-        relay.outbox.wake();
-        listener.try_recv().await?;
+        match timeout(QUIET, listener.try_recv()).await {
+            Ok(received) => received.map(|_| relay.outbox.wake())?,
+            // Listening again changes nothing, and shows that the server still answers.
+            Err(_) => drop(timeout(QUIET, listener.execute(LISTEN)).await??),
+        }
     }
 }

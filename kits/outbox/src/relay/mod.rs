@@ -1,7 +1,17 @@
+mod attempt;
+mod health;
+mod jobs;
 #[cfg(feature = "listen")]
 mod listen;
+mod plan;
+mod record;
 mod run;
 mod settings;
+mod subscribers;
+mod topic;
+mod turn;
+mod worker;
 
-pub(crate) use run::Running;
+pub use health::Health;
 pub use settings::Relay;
+pub use topic::Topic;

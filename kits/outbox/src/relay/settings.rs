@@ -1,15 +1,12 @@
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use onetime::{
-    Error, ErrorKind, Tx,
-    kit::{self, Engine},
-};
+use onetime::{Tx, kit};
 use sea_orm::DatabaseConnection;
 
+use super::{health::Health, topic::Topic};
 use crate::{
     delivery::{Delivery, Failure},
-    message::check_topic,
     outbox::Outbox,
     store::leases::MAX_BATCH,
 };
@@ -23,17 +20,27 @@ pub(super) enum Done {
 pub(super) type Handler =
     Arc<dyn Fn(Delivery) -> BoxFuture<'static, Result<Done, Failure>> + Send + Sync>;
 
+#[derive(Clone, derive_more::Debug)]
+#[debug("{:?}", topic.stored_name())]
+pub(super) struct Registered {
+    pub topic: Topic,
+    pub handler: Handler,
+    pub holds_connection: bool,
+    pub fans_out: bool,
+}
+
 /// Delivers messages to handlers, by topic. Any number of relays may share a database, and a
 /// topic with no handler here is left for another.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
 pub struct Relay {
+    #[debug(skip)]
     pub(super) outbox: Outbox,
+    #[debug(skip)]
     pub(super) pool: DatabaseConnection,
-    pub(super) handlers: BTreeMap<String, Handler>,
-    has_two_for_a_topic: bool,
-    holds_connections: bool,
-    concurrency: Option<usize>,
+    pub(super) handlers: Vec<Registered>,
+    health: Health,
+    pub(super) concurrency: Option<usize>,
     pub(super) timeout: Duration,
     pub(super) poll_interval: Duration,
     #[cfg(feature = "listen")]
@@ -52,9 +59,8 @@ impl Relay {
         Self {
             outbox,
             pool,
-            handlers: BTreeMap::new(),
-            has_two_for_a_topic: false,
-            holds_connections: false,
+            handlers: Vec::new(),
+            health: Health::default(),
             concurrency: None,
             timeout: Duration::from_secs(30),
             poll_interval: Duration::from_secs(1),
@@ -64,10 +70,10 @@ impl Relay {
     }
 
     /// Handles a topic, which must have no other handler here. No transaction is held meanwhile, and
-    /// a message may come more than once.
+    /// a message may come more than once. Pass a name, or a [`Topic`] with limits of its own.
     pub fn handle<F>(
         self,
-        topic: impl Into<String>,
+        topic: impl Into<Topic>,
         handler: impl Fn(Delivery) -> F + Send + Sync + 'static,
     ) -> Self
     where
@@ -75,51 +81,37 @@ impl Relay {
     {
         let marked =
             move |delivery| handler(delivery).map(|sent| sent.map(|()| Done::Mark)).boxed();
-        self.with_handler(topic.into(), Arc::new(marked))
+        self.with_handler(topic.into(), Arc::new(marked), false)
     }
 
     /// Handles a topic in a transaction that also completes the message, so the handler's
     /// writes commit once. Each running handler holds a connection.
     pub fn handle_in_transaction<F>(
-        mut self,
-        topic: impl Into<String>,
+        self,
+        topic: impl Into<Topic>,
         handler: impl Fn(Tx<'static>, Delivery) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        let shared = Arc::new((self.outbox.clone(), self.pool.clone(), handler));
-        let transactional = move |delivery: Delivery| {
-            let shared = Arc::clone(&shared);
-            async move {
-                let (outbox, pool, handler) = &*shared;
-                let handled = onetime::transaction(pool, async |tx| {
-                    // Marking first locks the row, so no other relay takes it while the handler runs.
-                    if !outbox.mark_delivered(tx, &delivery).await? {
-                        return Err(Failure::retry("the lease was lost"));
-                    }
-                    handler(kit::detach(tx)?, delivery).await
-                });
-                handled.await.map(|()| Done::AlreadyMarked)
-            }
-            .boxed()
-        };
-        self.holds_connections = true;
-        self.with_handler(topic.into(), Arc::new(transactional))
+        let handler = in_transaction(&self, handler);
+        self.with_handler(topic.into(), handler, true)
     }
 
     /// Posts a topic's messages over HTTP.
     #[cfg(feature = "http")]
-    pub fn post(self, topic: impl Into<String>, handler: crate::HttpHandler) -> Self {
+    pub fn post(self, topic: impl Into<Topic>, handler: crate::HttpHandler) -> Self {
         self.handle(topic, move |delivery| {
             let handler = handler.clone();
             async move { handler.deliver(&delivery).await }
         })
     }
 
-    /// How many deliveries run at once, from 1 to 10,000. It is also the most that are leased
-    /// in one batch and held in memory. The default is 16. With a handler that holds a transaction
-    /// it is 4, and 1 on SQLite, so that a backlog leaves connections for the application.
+    /// A hard limit on the deliveries that run at once, from 1 to 10,000. Part of it is kept for
+    /// topics and lanes that have nothing running, so one lane gets about three quarters.
+    ///
+    /// Without it, 16 run at once, and more only when those are slow and another lane is waiting.
+    /// Handlers that hold a transaction share 4, or 1 on SQLite, to leave connections for the application.
     pub fn concurrency(self, deliveries: usize) -> Self {
         Self { concurrency: Some(deliveries.clamp(1, MAX_BATCH)), ..self }
     }
@@ -135,39 +127,46 @@ impl Relay {
         Self { poll_interval: interval.max(Duration::from_millis(10)), ..self }
     }
 
-    /// Also wakes when an outbox [notifies](Outbox::notify) on PostgreSQL. It keeps one of the
-    /// pool's connections, which must not pass through a transaction pooler.
+    /// Also wakes when an outbox [notifies](Outbox::notify) on PostgreSQL. It opens one more
+    /// connection like the pool's, which must not pass through a transaction pooler.
     #[cfg(feature = "listen")]
     pub fn listen(self, listens: bool) -> Self {
         Self { listens, ..self }
     }
 
-    fn with_handler(mut self, topic: String, handler: Handler) -> Self {
-        self.has_two_for_a_topic |= self.handlers.insert(topic, handler).is_some();
+    /// A handle that tells whether this relay is working once it runs.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    fn with_handler(mut self, topic: Topic, handler: Handler, holds_connection: bool) -> Self {
+        self.handlers.push(Registered { topic, handler, holds_connection, fans_out: false });
         self
-    }
-
-    pub(super) fn most_at_once(&self) -> Result<usize, Error> {
-        Ok(self.concurrency.unwrap_or(match Engine::of(&self.pool)? {
-            _ if !self.holds_connections => 16,
-            Engine::Sqlite => 1,
-            Engine::Postgres | Engine::MySql => 4,
-        }))
-    }
-
-    pub(super) fn topics(&self) -> Result<Vec<&str>, Error> {
-        if self.has_two_for_a_topic {
-            return Err(Error::new(
-                ErrorKind::Misconfigured,
-                "a relay has two handlers for one topic",
-            ));
-        }
-        self.handlers.keys().map(|topic| check_topic(topic).map(|()| topic.as_str())).collect()
     }
 }
 
-impl fmt::Debug for Relay {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Relay").field("topics", &self.handlers.keys()).finish_non_exhaustive()
-    }
+pub(super) fn in_transaction<F>(
+    relay: &Relay,
+    handler: impl Fn(Tx<'static>, Delivery) -> F + Send + Sync + 'static,
+) -> Handler
+where
+    F: Future<Output = Result<(), Failure>> + Send + 'static,
+{
+    let shared = Arc::new((relay.outbox.clone(), relay.pool.clone(), handler));
+    let transactional = move |delivery: Delivery| {
+        let shared = Arc::clone(&shared);
+        async move {
+            let (outbox, pool, handler) = &*shared;
+            let handled = onetime::transaction(pool, async |tx| {
+                // Marking first locks the row, so no other relay takes it while the handler runs.
+                if !outbox.mark_delivered(tx, &delivery).await? {
+                    return Err(Failure::retry("the lease was lost"));
+                }
+                handler(kit::detach(tx)?, delivery).await
+            });
+            handled.await.map(|()| Done::AlreadyMarked)
+        }
+        .boxed()
+    };
+    Arc::new(transactional)
 }

@@ -180,7 +180,7 @@ fn row(message: &Checked, payload: Vec<u8>, place: Option<Place>) -> [Value; VAL
         message.partition.as_str().into(),
         message.topic.as_str().into(),
         state.into(),
-        message.ordering_key.map(Vec::from).into(),
+        message.ordering_key.or(message.lane).map(Vec::from).into(),
         place.map(|Place(ordinal)| ordinal).into(),
         message.digests[0][..].into(),
         message.headers.clone().into(),

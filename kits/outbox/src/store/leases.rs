@@ -1,145 +1,236 @@
-//! Taking messages for delivery, and recording how that went.
+//! Taking messages for delivery.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use onetime::{
-    Db, Error, Keyring, Partition, Schema, Tx,
-    kit::{Engine, Sql, Work},
+    Error, ErrorKind, Keyring, Partition, Tx,
+    kit::{self, Engine, Work},
 };
-use sea_orm::{DatabaseConnection, FromQueryResult, QueryResult};
+use sea_orm::{DatabaseConnection, QueryResult};
 use uuid::Uuid;
 
 use super::{
     postgres,
-    statements::{LEASED, START_LEASE},
+    statements::{FREE, START_LEASE, leased_columns},
+    table::Table,
 };
 use crate::{
     content::StoredContent,
     delivery::{Delivery, Lease, Leased},
+    schedule::{LaneKey, SMALL_BYTES},
 };
 
 /// Keeps a list of ids under every engine's limit on parameters.
 pub(crate) const MAX_BATCH: usize = 10_000;
 
+/// A connection keeps a buffer as large as the largest row that it has read.
+const BYTES_PER_READ: usize = 4 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub lease_id: Uuid,
+    pub duration: Duration,
+}
+
 /// A leased message, before its content is opened.
 pub(crate) struct Taken {
     pub lease: Lease,
     claim_id: Option<Uuid>,
+    ordering_key: Option<Vec<u8>>,
     content: StoredContent,
+    /// The length of a payload that was too large to come with the lease.
+    unread_bytes: Option<usize>,
 }
 
 impl Taken {
-    fn read(row: &QueryResult, lease_id: Uuid) -> Result<Self, Error> {
-        let content = StoredContent::from_query_result(row, "")?;
+    /// Reads a row from before or after the lease, with the attempts that it does not show yet.
+    fn read(row: &QueryResult, terms: Terms, uncounted: u32) -> Result<Self, Error> {
+        let payload: Option<Vec<u8>> = row.try_get("", "payload")?;
+        let unread_bytes = match payload {
+            Some(_) => None,
+            None => Some(row.try_get::<i64>("", "bytes")?.unsigned_abs() as usize),
+        };
+        let content = StoredContent {
+            id: row.try_get("", "id")?,
+            partition_name: row.try_get("", "partition_name")?,
+            topic: row.try_get("", "topic")?,
+            headers: row.try_get("", "headers")?,
+            payload: payload.unwrap_or_default(),
+        };
         let lease = Lease {
             message_id: content.id,
-            lease_id,
-            attempt: row.try_get::<i32>("", "attempts")?.unsigned_abs(),
+            lease_id: terms.lease_id,
+            attempt: row.try_get::<i32>("", "attempts")?.unsigned_abs() + uncounted,
             ordered: row.try_get::<Option<i64>>("", "ordinal")?.is_some(),
         };
-        Ok(Self { lease, claim_id: row.try_get("", "claim_id")?, content })
+        let (claim_id, ordering_key) =
+            (row.try_get("", "claim_id")?, row.try_get("", "ordering_key")?);
+        Ok(Self { lease, claim_id, ordering_key, content, unread_bytes })
     }
 
-    pub(crate) fn open(self, keyring: Option<&Keyring>) -> Result<Delivery, Error> {
-        let Self { lease, claim_id, content } = self;
+    pub(crate) fn topic(&self) -> &str {
+        &self.content.topic
+    }
+
+    pub(crate) fn lane(&self) -> LaneKey {
+        let group = self.ordering_key.clone().filter(|_| !self.lease.ordered);
+        LaneKey { partition: self.content.partition_name.clone(), group }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.unread_bytes.unwrap_or(self.content.payload.len())
+    }
+
+    /// Reads the payload if it is large. The lease has committed by now, so a message that takes
+    /// its worker's memory has spent an attempt.
+    pub(crate) async fn open(
+        mut self,
+        pool: &DatabaseConnection,
+        table: &Table,
+        keyring: Option<&Keyring>,
+        time_allowed: Duration,
+    ) -> Result<Delivery, Error> {
+        if let Some(bytes) = self.unread_bytes {
+            self.content.payload =
+                Box::pin(read_payload(pool, table, self.content.id, bytes)).await?;
+        }
+        let Self { lease, claim_id, ordering_key, content, .. } = self;
         let (partition, topic) = (Partition::new(&content.partition_name)?, content.topic.clone());
         let (headers, payload) = content.open(keyring)?;
-        Ok(Delivery(Arc::new(Leased { lease, claim_id, partition, topic, headers, payload })))
+        let leased = Leased {
+            lease,
+            claim_id,
+            ordering_key,
+            partition,
+            topic,
+            headers,
+            payload,
+            time_allowed,
+        };
+        Ok(Delivery(Arc::new(leased)))
     }
 }
 
-pub(crate) async fn lease(
+async fn read_payload(
     pool: &DatabaseConnection,
-    schema: &Schema,
-    topics: &[&str],
-    limit: usize,
-    duration_ms: i64,
-) -> Result<Vec<Taken>, Error> {
-    let (lease_id, limit) = (Uuid::now_v7(), limit as i64);
-    let rows = match Engine::of(pool)? {
-        Engine::Postgres => {
-            postgres::lease(pool, schema, topics, limit, lease_id, duration_ms).await?
-        }
-        Engine::Sqlite | Engine::MySql => {
-            let lease = async |tx: &Tx<'_>| {
-                lease_in_steps(tx, schema, topics, limit, lease_id, duration_ms).await
-            };
-            Work::housekeeping(pool, lease).await?
-        }
-    };
-    rows.iter().map(|row| Taken::read(row, lease_id)).collect()
+    table: &Table,
+    id: Uuid,
+    bytes: usize,
+) -> Result<Vec<u8>, Error> {
+    let mut payload = Vec::with_capacity(bytes);
+    for offset in (0..bytes).step_by(BYTES_PER_READ) {
+        let select =
+            table.sql("SELECT substr(payload, ?, ?) AS part FROM {onetime_outbox} WHERE id = ?");
+        let select = select.bind(offset as i32 + 1).bind(BYTES_PER_READ as i32).bind(id);
+        let part: Option<Vec<u8>> = select.column(pool, "part").await?.pop();
+        payload
+            .extend(part.ok_or_else(|| Error::new(ErrorKind::NotFound, "the message was erased"))?);
+    }
+    Ok(payload)
 }
 
-async fn lease_in_steps(
-    tx: &Tx<'_>,
-    schema: &Schema,
+/// Leases those of these messages that are still due and free, and that nobody has locked.
+pub(crate) async fn by_id(
+    pool: &DatabaseConnection,
+    table: &Table,
+    ids: Vec<Uuid>,
+    terms: Terms,
+) -> Result<Vec<Taken>, Error> {
+    // With a bare `state`, the planner could read the whole index of due messages.
+    let condition = format!("COALESCE(state, '') = 'pending' AND {FREE}");
+    match Engine::of(pool)? {
+        Engine::Postgres => {
+            let rows = postgres::lease_by_id(pool, table, ids, &condition, terms).await?;
+            rows.iter().map(|row| Taken::read(row, terms, 0)).collect()
+        }
+        Engine::Sqlite | Engine::MySql => {
+            Work::housekeeping(pool, async |tx| {
+                lock_and_lease(tx, table, ids, &condition, terms).await
+            })
+            .await
+        }
+    }
+}
+
+/// Leases the longest due messages of these topics.
+pub(crate) async fn oldest(
+    pool: &DatabaseConnection,
+    table: &Table,
     topics: &[&str],
-    limit: i64,
-    lease_id: Uuid,
-    duration_ms: i64,
-) -> Result<Vec<QueryResult>, Error> {
+    limit: usize,
+    terms: Terms,
+) -> Result<Vec<Taken>, Error> {
+    match Engine::of(pool)? {
+        Engine::Postgres => {
+            let rows = postgres::lease_oldest(pool, table, topics, "", limit, terms).await?;
+            rows.iter().map(|row| Taken::read(row, terms, 0)).collect()
+        }
+        Engine::Sqlite | Engine::MySql => {
+            Work::housekeeping(pool, async |tx| {
+                oldest_in_steps(tx, table, topics, limit, terms).await
+            })
+            .await
+        }
+    }
+}
+
+/// Leases one small message that became due just now. On PostgreSQL this saves an idle relay the
+/// round trip of a look.
+pub(crate) async fn newcomer(
+    pool: &DatabaseConnection,
+    table: &Table,
+    topics: &[&str],
+    terms: Terms,
+) -> Result<Option<Taken>, Error> {
+    let only = format!(
+        "AND due_at >= {{now}} - 1000 AND lease_id IS NULL AND length(payload) <= {SMALL_BYTES}"
+    );
+    let rows = postgres::lease_oldest(pool, table, topics, &only, 1, terms).await?;
+    rows.first().map(|row| Taken::read(row, terms, 0)).transpose()
+}
+
+async fn oldest_in_steps(
+    tx: &Tx<'_>,
+    table: &Table,
+    topics: &[&str],
+    limit: usize,
+    terms: Terms,
+) -> Result<Vec<Taken>, Error> {
     let mut due: Vec<(i64, Uuid)> = Vec::new();
     for &topic in topics {
         let text = "SELECT due_at, id FROM {onetime_outbox} WHERE state = 'pending' AND topic = ? \
             AND due_at <= {now} ORDER BY due_at LIMIT ? {skip_locked}";
-        for row in Sql::new(schema, text).bind(topic).bind(limit).rows(tx).await? {
+        for row in table.sql(text).bind(topic).bind(limit as i64).rows(tx).await? {
             due.push((row.try_get("", "due_at")?, row.try_get("", "id")?));
         }
     }
-    if due.is_empty() {
+    due.sort_unstable();
+    let ids = due.into_iter().take(limit).map(|(_, id)| id).collect();
+    lock_and_lease(tx, table, ids, "1 = 1", terms).await
+}
+
+async fn lock_and_lease(
+    tx: &Tx<'_>,
+    table: &Table,
+    ids: Vec<Uuid>,
+    condition: &str,
+    terms: Terms,
+) -> Result<Vec<Taken>, Error> {
+    if ids.is_empty() {
         return Ok(Vec::new());
     }
-    due.sort_unstable();
-    let ids = || due.iter().take(limit as usize).map(|&(_, id)| id);
+    let columns = leased_columns(Engine::of(tx)?);
+    let select = table.sql(&format!(
+        "SELECT {columns} FROM {{onetime_outbox}} {{by_id}} WHERE id {{in}} AND {condition} {{skip_locked}}"
+    ));
+    let rows = select.bind_list(ids).rows(tx).await?;
+    let taken = rows.iter().map(|row| Taken::read(row, terms, 1)).collect::<Result<Vec<_>, _>>()?;
     // Moving `due_at` too keeps the next locking scan off these rows.
-    let update = format!(
+    let update = table.sql(&format!(
         "UPDATE {{onetime_outbox}} {{by_id}} SET {START_LEASE}, due_at = {{now}} + ? WHERE id {{in}}"
-    );
-    Sql::new(schema, update)
-        .bind(lease_id)
-        .bind(duration_ms)
-        .bind(duration_ms)
-        .bind_list(ids())
-        .execute(tx)
-        .await?;
-    let select = format!("SELECT {LEASED} FROM {{onetime_outbox}} WHERE id {{in}}");
-    Sql::new(schema, select).bind_list(ids()).rows(tx).await
-}
-
-/// Marks the messages that are still under this lease, and counts them. One that heads a line
-/// gets its expiry from `advance_lines`.
-pub(crate) async fn delivered(
-    db: &impl Db,
-    schema: &Schema,
-    lease_id: Uuid,
-    ids: Vec<Uuid>,
-    retention_ms: i64,
-) -> Result<u64, Error> {
-    let text = "UPDATE {onetime_outbox} {by_id} SET state = 'delivered', lease_id = NULL, \
-        finished_at = {now}, expires_at = CASE WHEN ordinal IS NULL THEN {now} + ? END \
-        WHERE id {in} AND lease_id = ?";
-    Sql::new(schema, text).bind(retention_ms).bind_list(ids).bind(lease_id).execute(db).await
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Next {
-    RetryIn(i64),
-    Dead,
-}
-
-pub(crate) async fn failed(
-    db: &impl Db,
-    schema: &Schema,
-    lease: Lease,
-    next: Next,
-    reason: &str,
-) -> Result<bool, Error> {
-    let (state, pause_ms) = match next {
-        Next::RetryIn(pause_ms) => ("pending", pause_ms),
-        Next::Dead => ("dead", 0),
-    };
-    let text = "UPDATE {onetime_outbox} SET state = ?, lease_id = NULL, due_at = {now} + ?, \
-        last_error = ? WHERE id = ? AND lease_id = ?";
-    let update = Sql::new(schema, text).bind(state).bind(pause_ms).bind(reason);
-    Ok(update.bind(lease.message_id).bind(lease.lease_id).execute(db).await? == 1)
+    ));
+    let duration_ms = kit::millis(terms.duration);
+    let update = update.bind(terms.lease_id).bind(duration_ms).bind(duration_ms);
+    update.bind_list(taken.iter().map(|taken| taken.lease.message_id)).execute(tx).await?;
+    Ok(taken)
 }

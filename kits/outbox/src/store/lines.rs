@@ -8,13 +8,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use onetime::{
-    Error, ErrorKind, Schema, Tx,
+    Error, Schema, Tx,
     kit::{Sql, Work},
 };
 use sea_orm::{DatabaseConnection, FromQueryResult, Value};
 use uuid::Uuid;
 
-use super::statements::{ROWS_PER_STATEMENT, upserts};
+use super::{
+    statements::{ROWS_PER_STATEMENT, later, upserts},
+    table::Table,
+};
 use crate::message::Checked;
 
 const FINISHED_HEADS: &str =
@@ -71,69 +74,104 @@ pub(super) async fn join(
     messages.iter().map(|message| message.ordering_key.map(&mut next_place).transpose()).collect()
 }
 
-/// Makes the next message of each finished head pending. Returns whether some are left over.
+#[derive(Default)]
+pub(crate) struct Advanced {
+    /// How many messages have become the heads of their lines.
+    pub moved: usize,
+    pub has_left_overs: bool,
+}
+
+/// Makes the next message of each finished head pending. A head that was delivered is deleted if
+/// `deletes` is set.
 pub(crate) async fn advance_lines(
     pool: &DatabaseConnection,
-    schema: &Schema,
+    table: &Table,
     retention_ms: i64,
-) -> Result<bool, Error> {
+    deletes: bool,
+) -> Result<Advanced, Error> {
     // Most outboxes have no lines, and are spared the transaction.
-    let any =
-        Sql::new(schema, format!("SELECT 1 FROM {FINISHED_HEADS} ORDER BY expires_at LIMIT 1"));
+    let any = table.sql(&format!("SELECT 1 FROM {FINISHED_HEADS} ORDER BY expires_at LIMIT 1"));
     if any.row(pool).await?.is_none() {
-        return Ok(false);
+        return Ok(Advanced::default());
     }
-    Work::housekeeping(pool, async |tx| advance(tx, schema, retention_ms).await).await
+    Work::housekeeping(pool, async |tx| advance(tx, table, retention_ms, deletes).await).await
 }
 
 #[derive(FromQueryResult)]
 struct FinishedHead {
     id: Uuid,
     ordering_key: Vec<u8>,
+    state: String,
     next_id: Option<Uuid>,
 }
 
-async fn advance(tx: &Tx<'_>, schema: &Schema, retention_ms: i64) -> Result<bool, Error> {
+async fn advance(
+    tx: &Tx<'_>,
+    table: &Table,
+    retention_ms: i64,
+    deletes: bool,
+) -> Result<Advanced, Error> {
     const BATCH: usize = 2000;
     let text = format!(
-        "SELECT id, ordering_key, (SELECT id FROM {{onetime_outbox}} AS later \
+        "SELECT id, ordering_key, state, (SELECT id FROM {{onetime_outbox}} AS later \
            WHERE later.ordering_key = head.ordering_key AND later.state = 'waiting' \
            ORDER BY later.ordinal LIMIT 1) AS next_id \
          FROM {FINISHED_HEADS} ORDER BY expires_at LIMIT {BATCH} {{skip_locked}}"
     );
-    let heads: Vec<FinishedHead> = Sql::new(schema, text).all(tx).await?;
-
-    let successors: Vec<Uuid> = heads.iter().filter_map(|head| head.next_id).collect();
-    let text = "UPDATE {onetime_outbox} {by_id} SET state = 'pending' WHERE id {in} AND finished_at IS NULL";
-    let expected = successors.len() as u64;
-    if expected > 0 && Sql::new(schema, text).bind_list(successors).execute(tx).await? != expected {
-        return Err(Error::new(
-            ErrorKind::Conflict,
-            "a waiting message was discarded at this moment",
-        ));
-    }
-
+    let heads: Vec<FinishedHead> = table.sql(&text).all(tx).await?;
+    let promoted =
+        promote(tx, table, heads.iter().filter_map(|head| head.next_id).collect()).await?;
     let ended =
         heads.iter().filter(|head| head.next_id.is_none()).map(|head| head.ordering_key.clone());
-    let retired = retire(tx, schema, ended.collect()).await?;
-    let passed_on =
-        heads.iter().filter(|head| head.next_id.is_some() || retired.contains(&head.ordering_key));
-    let text = "UPDATE {onetime_outbox} {by_id} SET expires_at = {now} + ? WHERE id {in}";
-    let update = Sql::new(schema, text).bind(retention_ms).bind_list(passed_on.map(|head| head.id));
-    Ok(update.execute(tx).await? < heads.len() as u64 || heads.len() == BATCH)
+    let retired = retire(tx, table, ended.collect()).await?;
+
+    let is_passed_on = |head: &&FinishedHead| match head.next_id {
+        Some(next) => promoted.contains(&next),
+        None => retired.contains(&head.ordering_key),
+    };
+    let (doomed, kept): (Vec<_>, Vec<_>) =
+        heads.iter().filter(is_passed_on).partition(|head| deletes && head.state == "delivered");
+    let has_left_overs = doomed.len() + kept.len() < heads.len() || heads.len() == BATCH;
+    if !kept.is_empty() {
+        let update =
+            table.sql("UPDATE {onetime_outbox} {by_id} SET expires_at = {now} + ? WHERE id {in}");
+        update.bind(retention_ms).bind_list(kept.iter().map(|head| head.id)).execute(tx).await?;
+    }
+    if !doomed.is_empty() {
+        let text =
+            "{delete} {onetime_outbox} AS doomed {by_id} WHERE id {in} AND topic IS NOT NULL";
+        table.sql(text).bind_list(doomed.iter().map(|head| head.id)).execute(tx).await?;
+    }
+    Ok(Advanced { moved: promoted.len(), has_left_overs })
+}
+
+/// Makes these pending, except those that someone is cancelling or has just cancelled.
+async fn promote(
+    tx: &Tx<'_>,
+    table: &Table,
+    successors: Vec<Uuid>,
+) -> Result<HashSet<Uuid>, Error> {
+    if successors.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let text = "SELECT id FROM {onetime_outbox} {by_id} WHERE id {in} AND finished_at IS NULL {skip_locked}";
+    let free: Vec<Uuid> = table.sql(text).bind_list(successors).column(tx, "id").await?;
+    // With its old due time it would lie behind the relays' cursors.
+    let update = table.sql(&format!(
+        "UPDATE {{onetime_outbox}} {{by_id}} SET state = 'pending', due_at = {}(due_at, {{now}}) WHERE id {{in}}",
+        later(tx)?,
+    ));
+    update.bind_list(free.iter().copied()).execute(tx).await?;
+    Ok(HashSet::from_iter(free))
 }
 
 /// Deletes the keys of empty lines, except those that an enqueuer holds or has just extended.
-async fn retire(
-    tx: &Tx<'_>,
-    schema: &Schema,
-    keys: Vec<Vec<u8>>,
-) -> Result<HashSet<Vec<u8>>, Error> {
+async fn retire(tx: &Tx<'_>, table: &Table, keys: Vec<Vec<u8>>) -> Result<HashSet<Vec<u8>>, Error> {
     if keys.is_empty() {
         return Ok(HashSet::new());
     }
     let select = async |text: &str, keys: Vec<Vec<u8>>| -> Result<HashSet<Vec<u8>>, Error> {
-        Ok(HashSet::from_iter(Sql::new(schema, text).bind_list(keys).column(tx, "id").await?))
+        Ok(HashSet::from_iter(table.sql(text).bind_list(keys).column(tx, "id").await?))
     };
     let text = "SELECT id FROM {onetime_outbox_ordering_keys} {by_id} WHERE id {in} {skip_locked}";
     let locked = select(text, keys).await?;
@@ -141,6 +179,6 @@ async fn retire(
     let empty = &locked - &select(text, locked.iter().cloned().collect()).await?;
     let text = "{delete} {onetime_outbox_ordering_keys} AS doomed {by_id} \
         WHERE id {in} AND partition_name IS NOT NULL";
-    Sql::new(schema, text).bind_list(empty.iter().cloned()).execute(tx).await?;
+    table.sql(text).bind_list(empty.iter().cloned()).execute(tx).await?;
     Ok(empty)
 }

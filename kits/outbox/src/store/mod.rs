@@ -3,7 +3,11 @@
 pub(crate) mod accept;
 pub(crate) mod leases;
 pub(crate) mod lines;
+pub(crate) mod looks;
 pub(crate) mod postgres;
+pub(crate) mod results;
+pub(crate) mod table;
+pub(crate) mod topics;
 
 mod mysql;
 mod statements;

@@ -1,8 +1,15 @@
-use onetime::{Error, Schema, Tx, kit::Sql};
+use onetime::{
+    Error, Schema, Tx,
+    kit::{self, Engine, Sql},
+};
 use sea_orm::{DatabaseConnection, QueryResult};
 use uuid::Uuid;
 
-use super::statements::{LEASED, START_LEASE};
+use super::{
+    leases::Terms,
+    statements::{FREE, START_LEASE, leased_columns},
+    table::Table,
+};
 
 /// Shared by all schemas: a wake-up for another one costs only a look.
 pub(crate) const CHANNEL: &str = "onetime_outbox";
@@ -11,33 +18,55 @@ pub(super) async fn notify(tx: &Tx<'_>, schema: &Schema) -> Result<(), Error> {
     Sql::new(schema, "SELECT pg_notify(?, '')").bind(CHANNEL).execute(tx).await.map(drop)
 }
 
-/// One statement, which commits by itself. Each topic is read from its own end of the index,
-/// so a backlog in a topic that nobody here handles costs nothing. A lease changes no indexed
-/// column, so the row is updated in place, at the price of stepping over those that are leased.
-pub(super) async fn lease(
+/// A condition for the rows that are in a list of ids, meet `condition`, and are not locked. The
+/// subquery hides the list's length, so that one plan is kept, which follows the primary key.
+pub(super) fn unlocked(condition: &str) -> String {
+    format!(
+        "ctid = ANY(ARRAY(SELECT ctid FROM {{onetime_outbox}} \
+         WHERE id = ANY((SELECT ?)::uuid[]) AND {condition} FOR UPDATE SKIP LOCKED))"
+    )
+}
+
+/// One statement, which commits by itself. A lease changes no indexed column, so the row is
+/// updated in place, at the price of looks stepping over those that are leased.
+pub(super) async fn lease_by_id(
     pool: &DatabaseConnection,
-    schema: &Schema,
+    table: &Table,
+    ids: Vec<Uuid>,
+    condition: &str,
+    terms: Terms,
+) -> Result<Vec<QueryResult>, Error> {
+    let (unlocked, columns) = (unlocked(condition), leased_columns(Engine::Postgres));
+    let text =
+        format!("UPDATE {{onetime_outbox}} SET {START_LEASE} WHERE {unlocked} RETURNING {columns}");
+    let update = table.sql(&text).bind(terms.lease_id).bind(kit::millis(terms.duration));
+    update.bind_list(ids).rows(pool).await
+}
+
+/// Each topic is read from its own end of the index, so a backlog in another costs nothing.
+pub(super) async fn lease_oldest(
+    pool: &DatabaseConnection,
+    table: &Table,
     topics: &[&str],
-    limit: i64,
-    lease_id: Uuid,
-    duration_ms: i64,
+    only: &str,
+    limit: usize,
+    terms: Terms,
 ) -> Result<Vec<QueryResult>, Error> {
     // Planning costs more than running, and PostgreSQL keeps a plan only if the parameters do not
     // change its cost. So subqueries hide them, and a rounded literal tells it to expect few rows.
-    let few = limit.unsigned_abs().next_power_of_two();
+    let (few, columns) = (limit.next_power_of_two(), leased_columns(Engine::Postgres));
     let text = format!(
         "UPDATE {{onetime_outbox}} SET {START_LEASE} FROM (\
             SELECT due.ctid AS place FROM unnest((SELECT ?::text[])) AS handled (topic), LATERAL (\
                 SELECT * FROM (\
                     SELECT ctid, due_at FROM {{onetime_outbox}} \
-                    WHERE state = 'pending' AND topic = handled.topic AND due_at <= {{now}} \
-                    AND (lease_id IS NULL OR lease_until <= {{now}}) \
+                    WHERE state = 'pending' AND topic = handled.topic AND {FREE} {only} \
                     ORDER BY due_at LIMIT {few} FOR UPDATE SKIP LOCKED\
                 ) AS first LIMIT (SELECT ?)\
             ) AS due ORDER BY due.due_at LIMIT (SELECT ?)\
-        ) AS taken WHERE ctid = taken.place RETURNING {LEASED}"
+        ) AS taken WHERE ctid = taken.place RETURNING {columns}"
     );
     let topics = topics.iter().map(|&topic| topic.to_owned());
-    let update = Sql::new(schema, text).bind(lease_id).bind(duration_ms).bind_list(topics);
-    update.bind(limit).bind(limit).rows(pool).await
+    let update = table.sql(&text).bind(terms.lease_id).bind(kit::millis(terms.duration));
+    update.bind_list(topics).bind(limit as i64).bind(limit as i64).rows(pool).await
 }

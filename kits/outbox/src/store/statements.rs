@@ -1,12 +1,45 @@
 //! The pieces of SQL that several of the store's files use.
 
-use onetime::{Error, Tx, kit::Engine};
+use onetime::{Db, Error, kit::Engine};
+
+use crate::schedule::SMALL_BYTES;
 
 pub(super) const ROWS_PER_STATEMENT: usize = 500;
 
-/// The columns of a leased message.
-pub(super) const LEASED: &str =
-    "id, attempts, ordinal, claim_id, partition_name, topic, headers, payload";
+/// A pending message that may be leased now.
+pub(super) const FREE: &str = "due_at <= {now} AND (lease_id IS NULL OR lease_until <= {now})";
+
+/// A message's named lane. It is stored as an ordering key that has no place in a line.
+pub(super) const GROUP: &str = "(CASE WHEN ordinal IS NULL THEN ordering_key END)";
+
+/// The bytes that a message takes, as a 64-bit number.
+pub(super) fn size(engine: Engine) -> String {
+    as_64_bits(engine, "length(payload) + COALESCE(length(headers), 0)")
+}
+
+/// The columns of a leased message. A large payload is left out.
+pub(super) fn leased_columns(engine: Engine) -> String {
+    format!(
+        "id, attempts, ordinal, ordering_key, claim_id, partition_name, topic, headers, {} AS bytes, \
+         CASE WHEN length(payload) <= {SMALL_BYTES} THEN payload END AS payload",
+        as_64_bits(engine, "length(payload)"),
+    )
+}
+
+fn as_64_bits(engine: Engine, number: &str) -> String {
+    match engine {
+        Engine::Postgres | Engine::Sqlite => format!("CAST({number} AS bigint)"),
+        Engine::MySql => format!("CAST({number} AS SIGNED)"),
+    }
+}
+
+/// The function that gives the later of two times.
+pub(crate) fn later(db: &impl Db) -> Result<&'static str, Error> {
+    Ok(match Engine::of(db)? {
+        Engine::Postgres | Engine::MySql => "GREATEST",
+        Engine::Sqlite => "MAX",
+    })
+}
 
 pub(super) const START_LEASE: &str =
     "lease_id = ?, lease_until = {now} + ?, attempts = attempts + 1";
@@ -21,8 +54,8 @@ pub(super) struct Upserts {
     pub add_ordinals: &'static str,
 }
 
-pub(super) fn upserts(tx: &Tx<'_>) -> Result<Upserts, Error> {
-    Ok(match Engine::of(tx)? {
+pub(super) fn upserts(db: &impl Db) -> Result<Upserts, Error> {
+    Ok(match Engine::of(db)? {
         Engine::Postgres | Engine::Sqlite => Upserts {
             skip_counted: Some("ON CONFLICT (id) DO NOTHING"),
             skip: "ON CONFLICT (id) DO NOTHING",

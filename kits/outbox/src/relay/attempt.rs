@@ -1,0 +1,61 @@
+//! One call of a handler.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use tracing::Instrument;
+
+use super::{
+    plan::{Plan, Route},
+    settings::Done,
+};
+use crate::{
+    delivery::{Failure, Lease, Verdict},
+    schedule::{Ending, Ticket},
+    store::leases::Taken,
+};
+
+pub(super) struct Attempted {
+    pub ticket: Ticket,
+    pub lease: Lease,
+    /// The label in metrics and logs.
+    pub outcome: &'static str,
+    pub result: Result<Done, Failure>,
+    pub ending: Ending,
+}
+
+pub(super) async fn attempt(plan: Arc<Plan>, ticket: Ticket, taken: Taken) -> Attempted {
+    let (route, lease) = (&plan.routes[ticket.topic], taken.lease);
+    let (outcome, result) = match AssertUnwindSafe(call(&plan, route, taken)).catch_unwind().await {
+        Ok(ended) => ended,
+        Err(_) => ("panicked", Err(Failure::retry("the handler panicked"))),
+    };
+    metrics::counter!("onetime_outbox_attempts_total", "outcome" => outcome).increment(1);
+    let ending = match &result {
+        Ok(_) => Ending { lane_works: Some(true), lane_waits: Duration::ZERO },
+        Err(failure) => Ending {
+            lane_works: (failure.verdict == Verdict::Retry).then_some(false),
+            lane_waits: if failure.holds_lane { failure.not_before } else { Duration::ZERO },
+        },
+    };
+    Attempted { ticket, lease, outcome, result, ending }
+}
+
+async fn call(plan: &Plan, route: &Route, taken: Taken) -> (&'static str, Result<Done, Failure>) {
+    let Lease { message_id, attempt, .. } = taken.lease;
+    if let Err(failure) = route.retries.check(attempt) {
+        return ("abandoned", Err(failure));
+    }
+    let delivery = match plan.outbox.open(&plan.pool, taken, route.timeout).await {
+        Ok(delivery) => delivery,
+        Err(failure) => return ("unreadable", Err(failure)),
+    };
+    let span = tracing::info_span!("onetime.deliver", topic = route.topic, %message_id, attempt);
+    let handled = async { (route.handler)(delivery).await };
+    match tokio::time::timeout(route.timeout, handled).instrument(span).await {
+        Ok(Ok(done)) => ("delivered", Ok(done)),
+        Ok(Err(failure)) if failure.verdict == Verdict::Snooze => ("snoozed", Err(failure)),
+        Ok(Err(failure)) => ("failed", Err(failure)),
+        Err(_) => ("timed_out", Err(Failure::retry("the handler timed out"))),
+    }
+}

@@ -1,0 +1,140 @@
+//! A relay's settings, checked and with every default filled in.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use onetime::{Error, ErrorKind, kit::Engine};
+use sea_orm::DatabaseConnection;
+
+use super::{
+    settings::{Handler, Registered, Relay},
+    subscribers,
+};
+use crate::{
+    message::check_topic,
+    outbox::Outbox,
+    retries::Retries,
+    schedule::{Rate, Rules, Scheduler, Slots},
+    store::leases::Taken,
+};
+
+const DEFAULT_CONCURRENCY: usize = 16;
+
+/// How long a message that was leased ahead may wait for a slot before it is given back.
+const LONGEST_WAIT: Duration = Duration::from_millis(400);
+
+// The slots that topics share, by index. Those of single topics follow.
+const TOTAL: usize = 0;
+const PLAIN: usize = 1;
+const CONNECTIONS: usize = 2;
+const UNLIMITED: usize = 3;
+
+/// A test's drain does not wait for rates or failing lanes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Run,
+    Drain,
+}
+
+pub(super) struct Plan {
+    pub outbox: Outbox,
+    pub pool: DatabaseConnection,
+    pub engine: Engine,
+    pub routes: Vec<Route>,
+    /// Each subscriber's topic and name.
+    pub subscribers: Vec<(String, String)>,
+    pub poll_interval: Duration,
+}
+
+pub(super) struct Route {
+    pub topic: String,
+    pub handler: Handler,
+    pub timeout: Duration,
+    pub retries: Retries,
+}
+
+impl Route {
+    pub(super) fn lease_duration(&self) -> Duration {
+        self.timeout.saturating_mul(2)
+    }
+}
+
+pub(super) fn make(relay: &Relay, mode: Mode) -> Result<(Plan, Scheduler<Taken>), Error> {
+    let engine = Engine::of(&relay.pool)?;
+    let poll_interval = relay.poll_interval.min(Duration::from_secs(24 * 60 * 60));
+    let tick = (poll_interval / 20).clamp(Duration::from_millis(5), Duration::from_millis(50));
+    let mut slots = vec![
+        relay.concurrency.map_or_else(Slots::unlimited, Slots::hard),
+        Slots::flexible(DEFAULT_CONCURRENCY, tick),
+        Slots::hard(match engine {
+            Engine::Sqlite => 1,
+            Engine::Postgres | Engine::MySql => 4,
+        }),
+        Slots::unlimited(),
+    ];
+    let (mut routes, mut all_rules) = (Vec::new(), Vec::new());
+    for (index, registered) in with_fan_outs(relay)?.into_iter().enumerate() {
+        let (topic, route) = (&registered.topic, route(relay, &registered));
+        let own = match (topic.concurrency, relay.concurrency) {
+            (Some(limit), _) => {
+                slots.push(Slots::hard(limit));
+                slots.len() - 1
+            }
+            // A host that sets the total has allowed for its own handlers' connections, not for these.
+            (None, _) if registered.fans_out => CONNECTIONS,
+            (None, Some(_)) => UNLIMITED,
+            (None, None) if registered.holds_connection => CONNECTIONS,
+            (None, None) => PLAIN,
+        };
+        [own, TOTAL].into_iter().for_each(|shared| slots[shared].share_with(index));
+        let rate = topic.rate_limit.map(|(most, period)| Rate::new(most as usize, period));
+        let gentle_pause = route.retries.first_pause.min(poll_interval).min(Duration::from_secs(1));
+        all_rules.push(Rules {
+            slots: [own, TOTAL],
+            lane_concurrency: topic.lane_concurrency.unwrap_or(usize::MAX),
+            rate: rate.filter(|_| mode == Mode::Run),
+            // A crash spends the attempt of every leased message, which must not be its only one.
+            longest_wait: (route.retries.max_attempts > 1)
+                .then(|| LONGEST_WAIT.min(route.timeout / 2)),
+            gentle_pause: (mode == Mode::Run).then_some(gentle_pause),
+            tick,
+        });
+        routes.push(route);
+    }
+    let topics = relay.handlers.iter().map(|registered| &registered.topic);
+    let subscribers =
+        topics.filter_map(|topic| Some((topic.name.clone(), topic.subscriber.clone()?)));
+    let (outbox, pool, subscribers) =
+        (relay.outbox.clone(), relay.pool.clone(), subscribers.collect());
+    let plan = Plan { outbox, pool, engine, routes, subscribers, poll_interval };
+    Ok((plan, Scheduler::new(all_rules, slots)))
+}
+
+fn route(relay: &Relay, Registered { topic, handler, .. }: &Registered) -> Route {
+    let mut retries = relay.outbox.retries;
+    retries.max_attempts = topic.max_attempts.unwrap_or(retries.max_attempts);
+    if let Some(backoff) = topic.backoff {
+        (retries.first_pause, retries.longest_pause) = backoff;
+    }
+    let timeout = topic.timeout.unwrap_or(relay.timeout);
+    Route { topic: topic.stored_name(), handler: handler.clone(), timeout, retries }
+}
+
+/// The host's handlers, and one that makes the copies for each topic with subscribers.
+fn with_fan_outs(relay: &Relay) -> Result<Vec<Registered>, Error> {
+    let subscribed =
+        relay.handlers.iter().map(|one| &one.topic).filter(|topic| topic.subscriber.is_some());
+    let subscribed = BTreeSet::from_iter(subscribed.map(|topic| &topic.name));
+    let fan_outs = subscribed.into_iter().map(|topic| subscribers::fan_out(relay, topic));
+    let all = Vec::from_iter(relay.handlers.iter().cloned().chain(fan_outs));
+    let mut names = BTreeSet::new();
+    for Registered { topic, .. } in &all {
+        topic.subscriber.as_deref().map(check_topic).transpose()?;
+        check_topic(&topic.stored_name())?;
+        if !names.insert(topic.stored_name()) {
+            let detail =
+                "a relay has two handlers for one topic: give each a `Topic::subscriber` name";
+            return Err(Error::new(ErrorKind::Misconfigured, detail));
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,103 @@
+use std::time::Duration;
+
+use crate::store::leases::MAX_BATCH;
+
+/// A topic to handle, with limits of its own. A plain name converts to one that has none.
+///
+/// Every limit holds for one relay. With three replicas, a receiver may see three times as much.
+///
+/// ```
+/// # use onetime_outbox::{Outbox, Topic};
+/// # use std::time::Duration;
+/// # fn relay(db: sea_orm::DatabaseConnection) {
+/// let mail = Topic::new("mail").concurrency(4).rate_limit(10, Duration::from_secs(1));
+/// let relay = Outbox::new().relay(db).handle(mail, async |_| Ok(()));
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Topic {
+    pub(super) name: String,
+    pub(super) subscriber: Option<String>,
+    pub(super) concurrency: Option<usize>,
+    pub(super) lane_concurrency: Option<usize>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) max_attempts: Option<u32>,
+    pub(super) backoff: Option<(Duration, Duration)>,
+    pub(super) rate_limit: Option<(u32, Duration)>,
+}
+
+impl<T: Into<String>> From<T> for Topic {
+    fn from(name: T) -> Self {
+        Self::new(name)
+    }
+}
+
+impl Topic {
+    /// A topic with the relay's and the outbox's settings.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            subscriber: None,
+            concurrency: None,
+            lane_concurrency: None,
+            timeout: None,
+            max_attempts: None,
+            backoff: None,
+            rate_limit: None,
+        }
+    }
+
+    /// Makes the handler one of several, in this relay or in others. Each subscriber gets a copy
+    /// of every message, with an id, attempts and a dead letter of its own.
+    ///
+    /// The copies' topic is `topic#subscriber`. A subscriber gets them from its relay's first start
+    /// until [`unsubscribe`](crate::Outbox::unsubscribe). No relay may also handle the topic plainly.
+    pub fn subscriber(self, name: impl Into<String>) -> Self {
+        Self { subscriber: Some(name.into()), ..self }
+    }
+
+    /// The most deliveries at once, from 1 to 10,000, apart from the other topics'. A quarter is
+    /// kept for lanes that have nothing running. An explicit total of the relay's still holds.
+    pub fn concurrency(self, deliveries: usize) -> Self {
+        Self { concurrency: Some(deliveries.clamp(1, MAX_BATCH)), ..self }
+    }
+
+    /// The most deliveries at once (at least 1) for one partition, or one [named lane](crate::Message::lane).
+    pub fn lane_concurrency(self, deliveries: usize) -> Self {
+        Self { lane_concurrency: Some(deliveries.max(1)), ..self }
+    }
+
+    /// Replaces the [relay's time-out](crate::Relay::timeout).
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Replaces the [outbox's attempts](crate::Outbox::max_attempts).
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: Some(attempts.max(1)), ..self }
+    }
+
+    /// Replaces the [outbox's backoff](crate::Outbox::backoff).
+    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
+        Self { backoff: Some((first, longest)), ..self }
+    }
+
+    /// Starts at most this many deliveries (at least 1) in any stretch of this length. The others
+    /// wait in the table, and spend no attempt.
+    pub fn rate_limit(self, deliveries: u32, per: Duration) -> Self {
+        Self { rate_limit: Some((deliveries.max(1), per)), ..self }
+    }
+
+    /// The topic of the rows that the handler gets.
+    pub(super) fn stored_name(&self) -> String {
+        match &self.subscriber {
+            Some(subscriber) => copies_topic(&self.name, subscriber),
+            None => self.name.clone(),
+        }
+    }
+}
+
+pub(super) fn copies_topic(topic: &str, subscriber: &str) -> String {
+    format!("{topic}#{subscriber}")
+}

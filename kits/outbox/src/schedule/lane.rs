@@ -1,0 +1,170 @@
+//! The messages of one topic and partition, or of a finer group that they name.
+
+use std::{collections::VecDeque, time::Duration};
+
+use uuid::Uuid;
+
+use super::{
+    Ticket,
+    recent::Recent,
+    slots::{Load, Stage},
+};
+
+/// After this many failures in a row, a lane is tried gently.
+pub(super) const FAILURES_BEFORE_GENTLE: u32 = 8;
+
+/// A lane leases ahead about as many as it finished in the last one or two of these.
+pub(super) const PACE_TICK: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LaneKey {
+    pub partition: String,
+    /// The hash of the name that the messages gave, and of their partition.
+    pub group: Option<Vec<u8>>,
+}
+
+/// A message that was due and free when the relay last looked.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Candidate {
+    pub id: Uuid,
+    pub bytes: usize,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Trusted,
+    /// Its last lease ran out.
+    Suspect,
+    /// A suspect with one attempt left.
+    LastAttempt,
+}
+
+/// What an attempt says about its lane.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ending {
+    /// `None` if it says nothing, as when the message itself is at fault.
+    pub lane_works: Option<bool>,
+    /// How long the lane's other messages are to wait.
+    pub lane_waits: Duration,
+}
+
+pub(super) struct Ready<M> {
+    pub ticket: Ticket,
+    pub message: M,
+    pub leased_at: Duration,
+}
+
+pub(super) struct Lane<M> {
+    pub key: LaneKey,
+    trusted: VecDeque<Candidate>,
+    suspects: VecDeque<Candidate>,
+    /// The due time of the first message that there was no room to remember.
+    pub unread_from: Option<i64>,
+    pub ready: VecDeque<Ready<M>>,
+    pub load: Load,
+    pub bytes: usize,
+    pub pace: Recent,
+    failures: u32,
+    not_before: Duration,
+    pub last_ended: Duration,
+}
+
+impl<M> Lane<M> {
+    pub(super) fn new(key: LaneKey) -> Self {
+        Self {
+            key,
+            trusted: VecDeque::new(),
+            suspects: VecDeque::new(),
+            unread_from: None,
+            ready: VecDeque::new(),
+            load: Load::default(),
+            bytes: 0,
+            pace: Recent::new(PACE_TICK),
+            failures: 0,
+            not_before: Duration::ZERO,
+            last_ended: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn candidates(&self) -> usize {
+        self.trusted.len() + self.suspects.len()
+    }
+
+    pub(super) fn push(&mut self, message: Candidate) {
+        match message.standing {
+            Standing::Trusted => self.trusted.push_back(message),
+            Standing::Suspect | Standing::LastAttempt => self.suspects.push_back(message),
+        }
+    }
+
+    pub(super) fn next_suspect(&self) -> Option<Candidate> {
+        self.suspects.front().copied()
+    }
+
+    pub(super) fn next_trusted(&self) -> Option<Candidate> {
+        if self.tries_newest() { self.trusted.back() } else { self.trusted.front() }.copied()
+    }
+
+    /// Removes what one of the two calls above returned.
+    pub(super) fn remove(&mut self, next: &Candidate) {
+        match next.standing {
+            Standing::Trusted if self.tries_newest() => self.trusted.pop_back(),
+            Standing::Trusted => self.trusted.pop_front(),
+            Standing::Suspect | Standing::LastAttempt => self.suspects.pop_front(),
+        };
+        // A lane that was once long must not keep that memory.
+        for queue in [&mut self.trusted, &mut self.suspects] {
+            if queue.capacity() > 64.max(4 * queue.len()) {
+                queue.shrink_to(2 * queue.len());
+            }
+        }
+    }
+
+    /// The oldest messages may be the bad ones, so every second gentle try takes the newest.
+    fn tries_newest(&self) -> bool {
+        self.is_gentle() && self.failures.is_multiple_of(2)
+    }
+
+    fn is_gentle(&self) -> bool {
+        self.failures >= FAILURES_BEFORE_GENTLE
+    }
+
+    pub(super) fn is_open(&self, stage: Stage, now: Duration) -> bool {
+        let has_its_try = stage == Stage::Lease && self.is_gentle() && self.load.waiting > 0;
+        self.not_before <= now && !has_its_try
+    }
+
+    pub(super) fn may_lease_ahead(&self, now: Duration) -> bool {
+        self.load.waiting < self.pace.count(now) + usize::from(self.load.running == 0)
+    }
+
+    pub(super) fn start(&mut self, gentle_pause: Option<Duration>, now: Duration) {
+        self.load.waiting -= 1;
+        self.load.running += 1;
+        if let Some(pause) = gentle_pause.filter(|_| self.is_gentle()) {
+            self.not_before = now + pause;
+        }
+    }
+
+    pub(super) fn end(&mut self, ending: Ending, now: Duration) {
+        match ending.lane_works {
+            Some(true) => self.failures = 0,
+            Some(false) => self.failures = self.failures.saturating_add(1),
+            None => {}
+        }
+        self.not_before = self.not_before.max(now.saturating_add(ending.lane_waits));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.candidates() + self.load.at(Stage::Lease) == 0 && self.unread_from.is_none()
+    }
+
+    pub(super) fn is_waiting(&self, now: Duration) -> bool {
+        self.not_before > now
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failures > 0
+    }
+}

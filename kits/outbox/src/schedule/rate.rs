@@ -1,0 +1,32 @@
+use std::{collections::VecDeque, time::Duration};
+
+/// At most so many starts in any stretch of time of this length.
+#[derive(Clone, Debug)]
+pub(crate) struct Rate {
+    most: usize,
+    period: Duration,
+    starts: VecDeque<Duration>,
+}
+
+impl Rate {
+    pub(crate) fn new(most: usize, period: Duration) -> Self {
+        Self { most, period, starts: VecDeque::new() }
+    }
+
+    /// How many may start now.
+    pub(super) fn room(&mut self, now: Duration) -> usize {
+        while self.next_room().is_some_and(|at| at <= now) {
+            self.starts.pop_front();
+        }
+        self.most - self.starts.len()
+    }
+
+    /// When the oldest start stops counting.
+    pub(super) fn next_room(&self) -> Option<Duration> {
+        Some(self.starts.front()?.saturating_add(self.period))
+    }
+
+    pub(super) fn start(&mut self, now: Duration) {
+        self.starts.push_back(now);
+    }
+}

@@ -1,0 +1,63 @@
+use std::{
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use onetime::{
+    Error, Schema,
+    kit::{Engine, Sql},
+};
+use sea_orm::DatabaseConnection;
+
+/// Makes the statements that workers send again and again.
+///
+/// PostgreSQL keeps a statement's plan until the table is analysed. A plan that was made for a
+/// small table scans it, and crawls after a large enqueue. So each statement ends with a comment
+/// that changes when the table has grown, which makes it a new statement with a new plan.
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    pub schema: Schema,
+    size: Mutex<Size>,
+}
+
+#[derive(Debug, Default)]
+struct Size {
+    /// The number in the comment.
+    planned_for: i64,
+    least_since: i64,
+    measured: Option<Instant>,
+}
+
+impl Table {
+    pub(crate) fn new(schema: Schema) -> Self {
+        Self { schema, size: Mutex::default() }
+    }
+
+    pub(crate) fn sql(&self, text: &str) -> Sql<'_> {
+        Sql::new(&self.schema, format!("{text} /* {} */", self.size().planned_for))
+    }
+
+    /// Notices growth. It asks the database at most twice a second.
+    pub(crate) async fn measure(&self, pool: &DatabaseConnection) -> Result<(), Error> {
+        const SMALL_BYTES: i64 = 64 << 10;
+        let is_recent = |at: Instant| at.elapsed() < Duration::from_millis(500);
+        let query = match Engine::of(pool)? {
+            Engine::Postgres if !self.size().measured.is_some_and(is_recent) => {
+                "SELECT pg_relation_size({#onetime_outbox}::oid)"
+            }
+            Engine::Postgres | Engine::Sqlite | Engine::MySql => return Ok(()),
+        };
+        let bytes = Sql::new(&self.schema, query).number(pool).await?;
+        let mut size = self.size();
+        if bytes >= 4 * size.least_since.max(SMALL_BYTES) {
+            (size.planned_for, size.least_since) = (bytes, bytes);
+        }
+        size.least_since = size.least_since.min(bytes);
+        size.measured = Some(Instant::now());
+        Ok(())
+    }
+
+    fn size(&self) -> std::sync::MutexGuard<'_, Size> {
+        self.size.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

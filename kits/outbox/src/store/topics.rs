@@ -1,0 +1,69 @@
+//! What all relays know about a topic: whether it is paused, and who subscribes to it.
+
+use onetime::{
+    Db, Error, ErrorKind, Schema,
+    kit::{Sql, framed_hash},
+};
+use sea_orm::DatabaseConnection;
+
+use super::statements::upserts;
+
+/// Nothing is paused in a database that has no table for it yet.
+pub(crate) async fn paused(
+    pool: &DatabaseConnection,
+    schema: &Schema,
+) -> Result<Vec<String>, Error> {
+    match Sql::new(schema, "SELECT id FROM {onetime_outbox_pauses}").column(pool, "id").await {
+        Err(error) if error.kind() == ErrorKind::MigrationsMissing => Ok(Vec::new()),
+        paused => paused,
+    }
+}
+
+pub(crate) async fn pause(db: &impl Db, schema: &Schema, topic: &str) -> Result<(), Error> {
+    let insert = "INSERT INTO {onetime_outbox_pauses} (id, paused_at) VALUES (?, {now})";
+    Sql::new(schema, format!("{insert} {}", upserts(db)?.skip))
+        .bind(topic)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
+pub(crate) async fn resume(db: &impl Db, schema: &Schema, topic: &str) -> Result<bool, Error> {
+    let delete = Sql::new(schema, "DELETE FROM {onetime_outbox_pauses} WHERE id = ?");
+    Ok(delete.bind(topic).execute(db).await? > 0)
+}
+
+/// In order of name.
+pub(crate) async fn subscribers(
+    db: &impl Db,
+    schema: &Schema,
+    topic: &str,
+) -> Result<Vec<String>, Error> {
+    let text = "SELECT name FROM {onetime_outbox_subscribers} WHERE topic = ? ORDER BY name";
+    Sql::new(schema, text).bind(topic).column(db, "name").await
+}
+
+pub(crate) async fn subscribe(
+    db: &impl Db,
+    schema: &Schema,
+    topic: &str,
+    name: &str,
+) -> Result<(), Error> {
+    let insert = "INSERT INTO {onetime_outbox_subscribers} (id, topic, name) VALUES (?, ?, ?)";
+    let insert = Sql::new(schema, format!("{insert} {}", upserts(db)?.skip));
+    insert.bind(&subscriber_id(topic, name)[..]).bind(topic).bind(name).execute(db).await.map(drop)
+}
+
+pub(crate) async fn unsubscribe(
+    db: &impl Db,
+    schema: &Schema,
+    topic: &str,
+    name: &str,
+) -> Result<bool, Error> {
+    let delete = Sql::new(schema, "DELETE FROM {onetime_outbox_subscribers} WHERE id = ?");
+    Ok(delete.bind(&subscriber_id(topic, name)[..]).execute(db).await? > 0)
+}
+
+fn subscriber_id(topic: &str, name: &str) -> [u8; 32] {
+    framed_hash(["onetime.outbox.subscriber.v1", topic, name])
+}
