@@ -21,6 +21,7 @@ pub(crate) struct Leased {
     pub headers: BTreeMap<String, String>,
     pub payload: Vec<u8>,
     /// The handler's time-out, or the length of the lease that a worker took itself.
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "the HTTP handler reads it"))]
     pub time_allowed: Duration,
 }
 

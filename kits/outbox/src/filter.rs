@@ -1,8 +1,13 @@
-use onetime::Partition;
+use std::time::SystemTime;
+
+use onetime::{Partition, kit};
 use sea_orm::Value;
 use uuid::Uuid;
 
-use crate::{State, message::id_range};
+use crate::{
+    State,
+    checked::{id_range, logical_key_hash},
+};
 
 /// A message that was made over five minutes from now was made while the database's clock was ahead.
 pub(crate) const RETRYABLE: &str = "(state = 'dead' OR state = 'pending' AND lease_id IS NULL \
@@ -19,17 +24,33 @@ pub(crate) const RESENDABLE: &str = "state = 'delivered' AND expires_at IS NOT N
 pub struct Filter {
     pub(crate) condition: String,
     pub(crate) values: Vec<Value>,
+    pub(crate) state: Option<State>,
+    /// Whether the primary key finds its few rows.
+    pub(crate) names_ids: bool,
+    pub(crate) newest_first: bool,
 }
 
 impl Filter {
     /// Every message.
     pub fn all() -> Self {
-        Self { condition: "1 = 1".into(), values: Vec::new() }
+        Self {
+            condition: "1 = 1".into(),
+            values: Vec::new(),
+            state: None,
+            names_ids: false,
+            newest_first: false,
+        }
     }
 
     /// Only the one with this id.
     pub fn id(self, id: Uuid) -> Self {
-        self.and("id = ?", [id.into()])
+        Self { names_ids: true, ..self }.and("id = ?", [id.into()])
+    }
+
+    /// Only the one that has this [logical key](crate::Message::logical_key) now.
+    pub fn logical_key(self, partition: &Partition, key: &str) -> Self {
+        let holder = "id = (SELECT message_id FROM {onetime_outbox_logical_keys} AS holder WHERE holder.id = ?)";
+        Self { names_ids: true, ..self }.and(holder, [logical_key_hash(partition, key)[..].into()])
     }
 
     /// Only those with a later id, for paging.
@@ -37,16 +58,37 @@ impl Filter {
         self.and("id > ?", [id.into()])
     }
 
+    /// Only those with an earlier id, for paging with [`newest_first`](Self::newest_first).
+    pub fn before(self, id: Uuid) -> Self {
+        self.and("id < ?", [id.into()])
+    }
+
+    /// Makes [`list`](crate::Outbox::list) start with the latest id.
+    pub fn newest_first(self) -> Self {
+        Self { newest_first: true, ..self }
+    }
+
+    /// Only those that were enqueued at this time or later.
+    pub fn since(self, time: SystemTime) -> Self {
+        self.and("created_at >= ?", [kit::to_stored_time(time).into()])
+    }
+
+    /// Only those that were enqueued before this time.
+    pub fn until(self, time: SystemTime) -> Self {
+        self.and("created_at < ?", [kit::to_stored_time(time).into()])
+    }
+
     /// Only those that this claim sent.
     pub fn claim(self, claim_id: Uuid) -> Self {
         let [first, last] = id_range(claim_id);
-        self.and("id BETWEEN ? AND ? AND claim_id = ?", [first, last, claim_id].map(Into::into))
+        Self { names_ids: true, ..self }
+            .and("id BETWEEN ? AND ? AND claim_id = ?", [first, last, claim_id].map(Into::into))
     }
 
     /// Only those in this state.
     pub fn state(self, state: State) -> Self {
         // A literal, so that the partial indexes apply.
-        self.and(&format!("state = '{}'", state.as_str()), [])
+        Self { state: Some(state), ..self }.and(&format!("state = '{}'", state.as_str()), [])
     }
 
     /// Only those of this topic.

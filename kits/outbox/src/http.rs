@@ -1,9 +1,11 @@
 use std::{
     fmt,
+    sync::OnceLock,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT, prelude::BASE64_STANDARD};
+use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
 use onetime::{Error, ErrorKind};
 use reqwest::{
@@ -18,6 +20,8 @@ use crate::{Delivery, Failure};
 /// A receiver cannot park a message for longer than this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
+const USER_AGENT: &str = concat!("onetime-outbox/", env!("CARGO_PKG_VERSION"));
+
 /// The only headers of a message that are sent on. Others could redirect or authorise.
 const FORWARDED: [&str; 4] = ["content-type", "traceparent", "tracestate", "baggage"];
 
@@ -31,22 +35,42 @@ pub struct HttpHandler {
     client: Client,
     url: Url,
     keys: Vec<Hmac<Sha256>>,
+    timeout: Option<Duration>,
 }
 
 impl HttpHandler {
-    /// A handler that signs with `secret`: base64, with or without `whsec_` before it.
+    /// A handler that signs with `secret`: base64, with or without `whsec_` before it. All such
+    /// handlers share one pool of connections, so it is cheap to make one for each receiver.
     pub fn new(url: &str, secret: &str) -> Result<Self, Error> {
-        Self::with_client(url, secret, Client::builder())
+        static SHARED: OnceLock<Client> = OnceLock::new();
+        let client = match SHARED.get() {
+            Some(client) => client,
+            None => {
+                let client = build(Client::builder().user_agent(USER_AGENT))?;
+                SHARED.get_or_init(|| client)
+            }
+        };
+        Self::on(client.clone(), url, secret)
     }
 
-    /// As [`new`](Self::new), with your own proxy or TLS settings. Redirects are turned off.
+    /// As [`new`](Self::new), with your own proxy or TLS settings. Redirects are turned off. Give the
+    /// builder a `user_agent`: some firewalls refuse requests without one.
     pub fn with_client(url: &str, secret: &str, client: ClientBuilder) -> Result<Self, Error> {
+        Self::on(build(client)?, url, secret)
+    }
+
+    fn on(client: Client, url: &str, secret: &str) -> Result<Self, Error> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url =
             url.ok_or_else(|| misconfigured("the URL must be an absolute http or https one"))?;
-        let client = client.redirect(Policy::none()).build();
-        let client = client.map_err(|cause| misconfigured("no HTTP client").with_source(cause))?;
-        Self { client, url, keys: Vec::new() }.also_sign_with(secret)
+        Self { client, url, keys: Vec::new(), timeout: None }.also_sign_with(secret)
+    }
+
+    /// How long the receiver gets to answer. The default is the relay's time-out, or the length of
+    /// the lease in a worker of your own.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
     }
 
     /// Adds a signature under another secret, while the receiver changes over.
@@ -62,12 +86,16 @@ impl HttpHandler {
     /// Posts one message. Call it from a handler of your own to choose among several receivers.
     pub async fn deliver(&self, delivery: &Delivery) -> Result<(), Failure> {
         let request = self.client.post(self.url.clone()).headers(self.headers(delivery)?);
-        // A URL may hold a credential.
-        let sent = request.body(delivery.payload().to_vec()).send().await;
-        let response = sent.map_err(|error| Failure {
+        let sent = request.body(Bytes::from_owner(Payload(delivery.clone()))).send();
+        let unanswered = |reason: String| Failure {
             cause: Some("the receiver did not answer".into()),
-            ..Failure::retry(format!("{:?}", error.without_url()))
-        })?;
+            ..Failure::retry(reason)
+        };
+        let answer =
+            tokio::time::timeout(self.timeout.unwrap_or(delivery.0.time_allowed), sent).await;
+        let answer = answer.map_err(|_| unanswered("the request timed out".into()))?;
+        // A URL may hold a credential.
+        let response = answer.map_err(|error| unanswered(format!("{:?}", error.without_url())))?;
         let reason = format!("the receiver answered {}", response.status());
         let failure = match response.status() {
             status if status.is_success() => return Ok(()),
@@ -106,6 +134,20 @@ impl HttpHandler {
         }
         Ok(headers)
     }
+}
+
+/// Lends the payload to the request, which saves a copy of up to 32 MiB.
+struct Payload(Delivery);
+
+impl AsRef<[u8]> for Payload {
+    fn as_ref(&self) -> &[u8] {
+        self.0.payload()
+    }
+}
+
+fn build(client: ClientBuilder) -> Result<Client, Error> {
+    let client = client.redirect(Policy::none()).build();
+    client.map_err(|cause| misconfigured("no HTTP client").with_source(cause))
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

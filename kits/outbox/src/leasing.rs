@@ -7,8 +7,8 @@ use sea_orm::DatabaseConnection;
 use uuid::Uuid;
 
 use crate::{
+    checked::check_topic,
     delivery::{Delivery, Failure, Lease},
-    message::check_topic,
     outbox::Outbox,
     store::{
         leases::{self, MAX_BATCH, Taken, Terms},

@@ -29,10 +29,13 @@
 //!
 //! - `http`: `HttpHandler` posts messages as signed Standard Webhooks.
 //! - `listen`: `Relay::listen` wakes on PostgreSQL's `NOTIFY`.
+//! - `opentelemetry`: a delivery's span continues the trace that enqueued its message.
 
 pub mod tables;
 pub mod testing;
 
+mod backlog;
+mod checked;
 mod content;
 mod delivery;
 mod filter;
@@ -47,14 +50,16 @@ mod retries;
 mod schedule;
 mod status;
 mod store;
+#[cfg(feature = "opentelemetry")]
+mod trace;
 mod upkeep;
 
 #[cfg(feature = "http")]
 pub use crate::http::HttpHandler;
+pub use backlog::{Stats, TopicStats};
 pub use delivery::{Delivery, Failure};
 pub use filter::Filter;
 pub use message::{MAX_PAYLOAD_BYTES, Message, Receipt};
-pub use operator::Stats;
 pub use outbox::Outbox;
 pub use relay::{Health, Relay, Topic};
 pub use status::{State, Status};

@@ -1,38 +1,34 @@
-use std::{collections::BTreeMap, fmt, time::Duration};
-
-use onetime::{
-    Error, ErrorKind, Keyring, Partition,
-    kit::{self, check_text, framed_hash},
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
 };
+
+use onetime::{Error, ErrorKind, Partition};
 use serde::{Deserialize, Serialize};
-use uuid::{Builder, Uuid};
+use uuid::Uuid;
 
-use crate::{
-    content::StoredContent,
-    delivery::{Delivery, Leased},
-};
+use crate::delivery::{Delivery, Leased};
 
 /// The largest payload: 32 MiB. On MySQL it must also fit the server's `max_allowed_packet`.
 pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
 
-const MAX_HEADER_BYTES: usize = 16 << 10;
-const MAX_KEY_BYTES: usize = 4096;
-
 /// A message to enqueue. Its limits are checked when it is.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Message {{ topic: {topic:?}, .. }}")]
 #[must_use]
 pub struct Message {
-    partition: Partition,
-    topic: String,
-    payload: Vec<u8>,
-    label: Option<String>,
-    headers: BTreeMap<String, String>,
-    delay: Duration,
-    ordering_key: Option<String>,
-    lane: Option<String>,
+    pub(crate) partition: Partition,
+    pub(crate) topic: String,
+    pub(crate) payload: Vec<u8>,
+    pub(crate) label: Option<String>,
+    pub(crate) headers: BTreeMap<String, String>,
+    pub(crate) delay: Duration,
+    pub(crate) not_before: Option<SystemTime>,
+    pub(crate) ordering_key: Option<String>,
+    pub(crate) lane: Option<String>,
     /// Set for a subscriber's copy.
-    id: Option<Uuid>,
-    logical_key: Option<(String, Duration)>,
+    pub(crate) id: Option<Uuid>,
+    pub(crate) logical_key: Option<(String, Duration)>,
 }
 
 /// Proof that a message was accepted. It says nothing of delivery, so it can be replayed.
@@ -66,6 +62,7 @@ impl Message {
             label: None,
             headers: BTreeMap::new(),
             delay: Duration::ZERO,
+            not_before: None,
             ordering_key: None,
             lane: None,
             id: None,
@@ -90,6 +87,12 @@ impl Message {
         Self { label: Some(label.into()), ..self }
     }
 
+    /// Sends the message whatever else its claim has sent to the topic, as in a loop over receivers.
+    /// It replaces a [label](Self::label).
+    pub fn distinct(self) -> Self {
+        self.label(Uuid::now_v7().to_string())
+    }
+
     /// Adds a header, such as `traceparent`. Names are kept in lower case; all headers
     /// together may take 16 KiB.
     pub fn header(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
@@ -100,6 +103,12 @@ impl Message {
     /// Holds the message back for this long.
     pub fn delay(self, delay: Duration) -> Self {
         Self { delay, ..self }
+    }
+
+    /// Holds the message back until this time, by the database's clock. A time that has passed
+    /// holds nothing back.
+    pub fn at(self, time: SystemTime) -> Self {
+        Self { not_before: Some(time), ..self }
     }
 
     /// Delivers the partition's messages with this key (1-4096 bytes) one at a time, in commit
@@ -116,7 +125,7 @@ impl Message {
     }
 
     /// Accepts one message with this key (1-4096 bytes) per partition for `retention`, whichever
-    /// claim sends it. A repeat gets the first receipt.
+    /// claim sends it. A repeat gets the first receipt, unless that message was discarded or cancelled.
     pub fn logical_key(self, key: impl Into<String>, retention: Duration) -> Self {
         Self { logical_key: Some((key.into(), retention)), ..self }
     }
@@ -128,175 +137,5 @@ impl Message {
         let (ordering_key, lane) = if lease.ordered { (key, None) } else { (None, key) };
         let copy = Self::new(partition.clone(), topic, payload.clone());
         Self { headers: headers.clone(), ordering_key, lane, id: Some(id), ..copy }
-    }
-
-    pub(crate) fn check(
-        self,
-        claim_id: Option<Uuid>,
-        keyring: Option<&Keyring>,
-    ) -> Result<Checked, Error> {
-        check_topic(&self.topic)?;
-        if self.payload.len() > MAX_PAYLOAD_BYTES {
-            return Err(too_large("a payload", MAX_PAYLOAD_BYTES));
-        }
-        let header_bytes: usize =
-            self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        if header_bytes > MAX_HEADER_BYTES {
-            return Err(too_large("a message's headers", MAX_HEADER_BYTES));
-        }
-        let partition = self.partition.as_str();
-        let checked = |what, key: &str| check_text(ErrorKind::InvalidKey, what, key, MAX_KEY_BYTES);
-        let hashed = |what, domain, key: &str| {
-            checked(what, key).map(|()| framed_hash([domain, partition, key]))
-        };
-        self.label.as_deref().map(|label| checked("a label", label)).transpose()?;
-        let ordering_key = (self.ordering_key.as_deref())
-            .map(|key| hashed("an ordering key", "onetime.outbox.ordering.v1", key))
-            .transpose()?;
-        let lane = self
-            .lane
-            .as_deref()
-            .map(|name| hashed("a lane", "onetime.outbox.lane.v1", name))
-            .transpose()?;
-        if lane.is_some() && ordering_key.is_some() {
-            let detail = "a message cannot have both a lane and an ordering key";
-            return Err(Error::new(ErrorKind::Misconfigured, detail));
-        }
-        let logical_key = match &self.logical_key {
-            Some((_, retention)) if kit::millis(*retention) == 0 => {
-                return Err(Error::new(ErrorKind::Misconfigured, "a retention must not be zero"));
-            }
-            Some((key, retention)) => Some((
-                hashed("a logical key", "onetime.outbox.logical.v1", key)?,
-                kit::millis(*retention),
-            )),
-            None => None,
-        };
-        let label = self.label.as_deref().unwrap_or_default();
-        let content = framed_hash([
-            &b"onetime.outbox.content.v1"[..],
-            partition.as_bytes(),
-            self.topic.as_bytes(),
-            ordering_key.as_ref().or(lane.as_ref()).map_or(&[][..], |key| key),
-            &self.payload,
-        ]);
-        let headers =
-            (!self.headers.is_empty()).then(|| serde_json::json!(self.headers).to_string());
-        let delay_ms = kit::millis(self.delay);
-        let settings = [
-            &b"onetime.outbox.digest.v1"[..],
-            &content,
-            &delay_ms.to_be_bytes(),
-            logical_key.as_ref().map_or(&[][..], |(key, _)| key),
-        ];
-        let fields =
-            self.headers.iter().flat_map(|(name, value)| [name.as_bytes(), value.as_bytes()]);
-        let digest = framed_hash(settings.into_iter().chain(fields));
-        let derived = || claim_id.map(|claim| derived_id(claim, &self.topic, label));
-        let id = self.id.or_else(derived).unwrap_or_else(Uuid::now_v7);
-        let mut stored = StoredContent {
-            id,
-            partition_name: partition.to_owned(),
-            topic: self.topic,
-            headers,
-            payload: self.payload,
-        };
-        keyring.map(|keyring| stored.seal(keyring)).transpose()?;
-        Ok(Checked {
-            id,
-            claim_id,
-            digests: kit::digest_forms(keyring, digest),
-            contents: kit::digest_forms(keyring, content),
-            headers: stored.headers,
-            delay_ms,
-            ordering_key,
-            lane,
-            logical_key,
-            partition: self.partition,
-            topic: stored.topic,
-            payload: stored.payload,
-        })
-    }
-}
-
-impl fmt::Debug for Message {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Message").field("topic", &self.topic).finish_non_exhaustive()
-    }
-}
-
-/// A checked message, in the form in which it is stored.
-pub(crate) struct Checked {
-    pub id: Uuid,
-    pub claim_id: Option<Uuid>,
-    pub partition: Partition,
-    pub topic: String,
-    pub payload: Vec<u8>,
-    /// What a repeat of the id must match: everything. The first form is the one to store.
-    pub digests: Vec<[u8; 32]>,
-    /// What a repeat of the logical key must match. Another request has other trace headers.
-    pub contents: Vec<[u8; 32]>,
-    pub headers: Option<String>,
-    pub delay_ms: i64,
-    pub ordering_key: Option<[u8; 32]>,
-    pub lane: Option<[u8; 32]>,
-    /// The key's hash and its retention.
-    pub logical_key: Option<([u8; 32], i64)>,
-}
-
-pub(crate) fn check_topic(topic: &str) -> Result<(), Error> {
-    check_text(ErrorKind::Misconfigured, "a topic", topic, 255)
-}
-
-fn too_large(what: &str, limit: usize) -> Error {
-    Error::new(ErrorKind::TooLarge, format!("{what} may take at most {limit} bytes"))
-}
-
-/// It starts with the claim's time, so ids stay in order and a claim's messages lie together.
-pub(crate) fn derived_id(claim_id: Uuid, topic: &str, label: &str) -> Uuid {
-    let claim = claim_id.as_bytes();
-    let hash =
-        framed_hash([b"onetime.outbox.id.v1", &claim[..], topic.as_bytes(), label.as_bytes()]);
-    let bytes = std::array::from_fn(|at| if at < 6 { claim[at] } else { hash[at] });
-    Builder::from_custom_bytes(bytes).into_uuid()
-}
-
-/// The first and the last id that a claim's messages can have.
-pub(crate) fn id_range(claim_id: Uuid) -> [Uuid; 2] {
-    const AFTER_TIME: u128 = u128::MAX >> 48;
-    [claim_id.as_u128() & !AFTER_TIME, claim_id.as_u128() | AFTER_TIME].map(Uuid::from_u128)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn hashes_are_pinned() {
-        let claim = Uuid::from_u128(0x0193_f5a2_7c00_7abc_8def_0123_4567_89ab);
-        let message = Message::new(Partition::new("acme").unwrap(), "receipt", "{}").label("a");
-        let message = message.ordering_key("o").logical_key("l", Duration::from_secs(1));
-        let checked = message
-            .header("To", "x")
-            .delay(Duration::from_millis(5))
-            .check(Some(claim), None)
-            .unwrap();
-        assert_eq!(
-            hex::encode(checked.digests[0]),
-            "ec970bc283461aee4a40c206f7b85dd152347035b0bcbdfe02bbb3de82a02cb3"
-        );
-        assert_eq!(checked.id.to_string(), "0193f5a2-7c00-8f8e-8dec-c0fce09f39bb");
-        assert_eq!(
-            hex::encode(checked.ordering_key.unwrap()),
-            "45c5fedd7544aa2ca120f23c437eb383189019df891051db10976be605f6d29a"
-        );
-        assert_eq!(
-            hex::encode(checked.logical_key.unwrap().0),
-            "2ff7be043ab7ba5fe174bf5565b08b24678deedc856b1e46bca0a847077bc953"
-        );
-        assert_eq!(
-            hex::encode(checked.contents[0]),
-            "c9475763bdbe3d909fb13e2e014cbd01f65a1ab6bbef12fd3ff65423148a3d27"
-        );
     }
 }

@@ -1,38 +1,32 @@
 //! Reading and mending messages.
 
-use std::time::Duration;
+use std::time::SystemTime;
 
 use onetime::{
-    Db, Error, ErrorKind,
-    kit::{self, Sql, Work},
+    Db, Error, InTransaction,
+    kit::{self, Engine, Sql, Work},
 };
 use sea_orm::DatabaseConnection;
 use uuid::Uuid;
 
 use crate::{
-    Filter, Outbox, State, Status,
+    Filter, Outbox, Status,
+    backlog::index_order,
+    checked::check_topic,
     content::StoredContent,
     filter::{DISCARDABLE, RESENDABLE, RETRYABLE},
-    message::check_topic,
-    store::topics,
+    store::{logical_keys, statements::later, topics},
 };
 
 /// The columns of a [`Status`].
 const STATUS: &str = "id, claim_id, partition_name, topic, state, ordinal, attempts, created_at, \
             CASE WHEN lease_id IS NULL THEN due_at ELSE lease_until END AS due_at, finished_at, last_error";
 
-/// The backlog.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Messages that are [`State::Pending`].
-    pub pending: u64,
-    /// Messages that are [`State::Waiting`].
-    pub waiting: u64,
-    /// Messages that are [`State::Dead`].
-    pub dead: u64,
-    /// How long ago the oldest pending message could first have been sent.
-    pub oldest_pending: Duration,
+/// What a change does with its messages' logical keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keys {
+    Keep,
+    Free,
 }
 
 impl Outbox {
@@ -56,7 +50,29 @@ impl Outbox {
         filter: &Filter,
         limit: u32,
     ) -> Result<Vec<Status>, Error> {
-        let select = self.select(STATUS, filter, "ORDER BY id LIMIT ?").bind(i64::from(limit));
+        let order =
+            format!("ORDER BY id {} LIMIT ?", if filter.newest_first { "DESC" } else { "" });
+        let select = match (
+            Engine::of(db)?,
+            filter.state.and_then(index_order).filter(|_| !filter.names_ids),
+        ) {
+            // Following the primary key would walk over every finished message. The inner limit
+            // keeps the planner from doing so anyway. MySQL has an index by state and id.
+            (Engine::Postgres | Engine::Sqlite, Some(index_order)) => {
+                let text = format!(
+                    "SELECT {STATUS} FROM {{onetime_outbox}} WHERE id IN (SELECT id FROM (\
+                        SELECT id FROM {{onetime_outbox}} WHERE {} ORDER BY {index_order} LIMIT (SELECT {})\
+                     ) AS unfinished {order}) {order}",
+                    filter.condition,
+                    i64::MAX,
+                );
+                Sql::new(&self.table.schema, text)
+                    .bind_all(filter.values.clone())
+                    .bind(i64::from(limit))
+            }
+            (Engine::MySql, _) | (_, None) => self.select(STATUS, filter, &order),
+        };
+        let select = select.bind(i64::from(limit));
         select.scanning().rows(db).await?.iter().map(Status::read).collect()
     }
 
@@ -69,19 +85,51 @@ impl Outbox {
     /// them, and counts them.
     pub async fn retry(&self, pool: &DatabaseConnection, filter: &Filter) -> Result<u64, Error> {
         let set = "state = 'pending', attempts = 0, due_at = {now}, available_at = {now}";
-        self.mend(pool, filter, RETRYABLE, set).await
+        self.mend(pool, filter, RETRYABLE, set, Keys::Keep).await
     }
 
     /// Gives up matching messages that are unfinished and not being delivered, and counts them.
-    /// The next one with the same ordering key goes ahead.
+    /// The next one with the same ordering key goes ahead, and their logical keys are free again.
     pub async fn discard(&self, pool: &DatabaseConnection, filter: &Filter) -> Result<u64, Error> {
+        self.discard_in(pool, filter).await
+    }
+
+    /// As [`discard`](Self::discard), in your transaction. A message that a relay has taken, or has
+    /// delivered, is not counted: it is too late for that one.
+    ///
+    /// ```
+    /// # use onetime::{Error, Partition, Tx};
+    /// # use onetime_outbox::{Filter, Outbox};
+    /// # async fn paid(outbox: &Outbox, tx: &Tx<'_>, tenant: &Partition) -> Result<(), Error> {
+    /// let cancelled = outbox.cancel(tx, &Filter::all().logical_key(tenant, "reminder:7")).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn cancel(&self, tx: &impl InTransaction, filter: &Filter) -> Result<u64, Error> {
+        self.discard_in(&kit::join(tx), filter).await
+    }
+
+    /// Gives matching messages a new time, in your transaction, and counts them. Those that are
+    /// dead, finished or taken by a relay are left.
+    pub async fn reschedule(
+        &self,
+        tx: &impl InTransaction,
+        filter: &Filter,
+        time: SystemTime,
+    ) -> Result<u64, Error> {
+        let due = format!("{}({{now}}, {})", later(tx)?, kit::to_stored_time(time));
+        let set = format!("lease_id = NULL, due_at = {due}, available_at = {due}");
+        let eligible = format!("{DISCARDABLE} AND state <> 'dead'");
+        self.mend(&kit::join(tx), filter, &eligible, &set, Keys::Keep).await
+    }
+
+    async fn discard_in(&self, db: &impl Db, filter: &Filter) -> Result<u64, Error> {
         // MySQL assigns from left to right, so the old state must be read first.
         let set = format!(
             "expires_at = CASE WHEN ordinal IS NULL OR state = 'waiting' THEN {{now}} + {} END, \
              state = 'discarded', lease_id = NULL, finished_at = {{now}}",
             kit::millis(self.retention),
         );
-        self.mend(pool, filter, DISCARDABLE, &set).await
+        self.mend(db, filter, DISCARDABLE, &set, Keys::Free).await
     }
 
     /// Sends matching delivered messages again, under the same ids, and counts them. One with an
@@ -121,31 +169,16 @@ impl Outbox {
     pub(crate) async fn resend_in(&self, db: &impl Db, filter: &Filter) -> Result<u64, Error> {
         let set = "state = 'pending', attempts = 0, due_at = {now}, available_at = {now}, \
             finished_at = NULL, expires_at = NULL, ordinal = NULL";
-        self.mend(db, filter, RESENDABLE, set).await
+        self.mend(db, filter, RESENDABLE, set, Keys::Keep).await
     }
 
-    /// Measures the backlog. Finished messages are not read.
-    pub async fn stats(&self, db: &impl Db) -> Result<Stats, Error> {
-        let of = |state| Filter::all().state(state);
-        let columns = "COUNT(*) AS depth, COALESCE({now} - MIN(available_at), 0) AS age";
-        let pending = self.select(columns, &of(State::Pending), "").scanning().row(db).await?;
-        let pending = pending.ok_or(ErrorKind::Database)?;
-        let (pending, age_ms): (i64, i64) =
-            (pending.try_get("", "depth")?, pending.try_get("", "age")?);
-        Ok(Stats {
-            pending: pending.unsigned_abs(),
-            waiting: self.count(db, &of(State::Waiting)).await?,
-            dead: self.count(db, &of(State::Dead)).await?,
-            oldest_pending: Duration::from_millis(age_ms.max(0).unsigned_abs()),
-        })
-    }
-
-    async fn mend(
+    pub(crate) async fn mend(
         &self,
         db: &impl Db,
         filter: &Filter,
         eligible: &str,
         set: &str,
+        keys: Keys,
     ) -> Result<u64, Error> {
         let update =
             format!("UPDATE {{onetime_outbox}} {{by_id}} SET {set} WHERE id {{in}} AND {eligible}");
@@ -159,9 +192,21 @@ impl Outbox {
                 .await?;
             let Some(&last) = ids.last() else { return Ok(mended) };
             after = last;
-            let update = Sql::new(&self.table.schema, &update).bind_list(ids);
-            mended += Work::housekeeping(db, async |tx| update.execute(tx).await).await?;
-            self.wake();
+            let is_last_page = ids.len() < 1000;
+            let batch = Work::housekeeping(db, async |tx| {
+                let (schema, step) = (&self.table.schema, kit::step(tx));
+                let changed = Sql::new(schema, &update).bind_list(ids.clone()).execute(tx).await?;
+                if keys == Keys::Free {
+                    logical_keys::free(tx, schema, &ids).await?;
+                }
+                self.announce(tx).await?;
+                step.finish();
+                Ok(changed)
+            });
+            mended += batch.await?;
+            if is_last_page {
+                return Ok(mended);
+            }
         }
     }
 

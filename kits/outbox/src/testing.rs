@@ -10,6 +10,13 @@ pub async fn drain(relay: &Relay) -> Result<u64, Error> {
     relay.drain().await
 }
 
+/// As [`drain`], after making the delayed, snoozed and backing-off messages due. Each keeps its count
+/// of attempts, so call it once for every retry that you want to see.
+pub async fn drain_delayed(relay: &Relay) -> Result<u64, Error> {
+    relay.skip_waits().await?;
+    relay.drain().await
+}
+
 /// The payloads of all of a topic's messages, in any state. Pass your transaction to see the
 /// ones that it has not committed yet.
 pub async fn enqueued(outbox: &Outbox, db: &impl Db, topic: &str) -> Result<Vec<Vec<u8>>, Error> {

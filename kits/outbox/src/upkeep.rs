@@ -8,7 +8,7 @@ use onetime::{
 use sea_orm::DatabaseConnection;
 use uuid::Uuid;
 
-use crate::Outbox;
+use crate::{Outbox, State, backlog::COUNT_CAP};
 
 impl Upkeep for Outbox {
     fn expired(&self) -> Vec<Rows> {
@@ -34,10 +34,14 @@ impl Upkeep for Outbox {
         db: &'a DatabaseConnection,
     ) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async {
-            let stats = self.stats(db).await?;
-            metrics::gauge!("onetime_outbox_depth").set((stats.pending + stats.waiting) as f64);
-            metrics::gauge!("onetime_outbox_dead_letters").set(stats.dead as f64);
-            metrics::gauge!("onetime_outbox_oldest_pending_seconds").set(stats.oldest_pending);
+            let topics = self.topics(db).await?;
+            let pending: u64 = topics.iter().map(|topic| topic.pending).sum();
+            let oldest = topics.iter().map(|topic| topic.oldest_pending).max().unwrap_or_default();
+            let waiting = self.count_up_to(db, State::Waiting, None, COUNT_CAP).await?;
+            let dead = self.count_up_to(db, State::Dead, None, COUNT_CAP).await?;
+            metrics::gauge!("onetime_outbox_depth").set((pending + waiting) as f64);
+            metrics::gauge!("onetime_outbox_dead_letters").set(dead as f64);
+            metrics::gauge!("onetime_outbox_oldest_pending_seconds").set(oldest);
             Ok(())
         })
     }

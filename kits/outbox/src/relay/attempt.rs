@@ -51,6 +51,8 @@ async fn call(plan: &Plan, route: &Route, taken: Taken) -> (&'static str, Result
         Err(failure) => return ("unreadable", Err(failure)),
     };
     let span = tracing::info_span!("onetime.deliver", topic = route.topic, %message_id, attempt);
+    #[cfg(feature = "opentelemetry")]
+    crate::trace::adopt(&span, &delivery);
     let handled = async { (route.handler)(delivery).await };
     match tokio::time::timeout(route.timeout, handled).instrument(span).await {
         Ok(Ok(done)) => ("delivered", Ok(done)),

@@ -10,7 +10,7 @@ use super::{
     subscribers,
 };
 use crate::{
-    message::check_topic,
+    checked::check_topic,
     outbox::Outbox,
     retries::Retries,
     schedule::{Rate, Rules, Scheduler, Slots},

@@ -5,7 +5,12 @@ use std::{pin::pin, time::Duration};
 use onetime::Error;
 use tokio::time::timeout;
 
-use super::{plan::Mode, settings::Relay, worker::Worker};
+use super::{
+    plan::{self, Mode},
+    settings::Relay,
+    worker::Worker,
+};
+use crate::{filter::Filter, operator::Keys};
 
 /// How long a stopping relay waits for a statement that only reads or leases, and for locked rows.
 const GRACE: Duration = Duration::from_secs(2);
@@ -33,6 +38,19 @@ impl Relay {
         }
         if let Err(error) = wind_down(&mut worker).await {
             tracing::warn!(%error, "some results were not recorded, so they will be redelivered");
+        }
+        Ok(())
+    }
+
+    /// Makes the delayed and backing-off messages of this relay's topics due.
+    pub(crate) async fn skip_waits(&self) -> Result<(), Error> {
+        let (plan, _) = plan::make(self, Mode::Drain)?;
+        for route in &plan.routes {
+            let (filter, waits) = (
+                Filter::all().topic(&route.topic),
+                "finished_at IS NULL AND lease_id IS NULL AND due_at > {now}",
+            );
+            self.outbox.mend(&self.pool, &filter, waits, "due_at = {now}", Keys::Keep).await?;
         }
         Ok(())
     }

@@ -8,9 +8,10 @@ use super::{
     topic::copies_topic,
 };
 use crate::{
+    checked::derived_id,
     delivery::{Delivery, Failure},
     filter::Filter,
-    message::{Message, derived_id},
+    message::Message,
     outbox::Outbox,
     store::{accept::accept, topics},
 };

@@ -1,6 +1,6 @@
 //! Writes new messages, leaving out the ones that were accepted before.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use onetime::{
     Error, ErrorKind, Schema, Tx,
@@ -11,10 +11,10 @@ use uuid::Uuid;
 
 use super::{
     lines::{self, Place},
-    mysql, postgres,
-    statements::{ROWS_PER_STATEMENT, upserts},
+    logical_keys, mysql, postgres,
+    statements::{ROWS_PER_STATEMENT, later, upserts},
 };
-use crate::message::Checked;
+use crate::checked::Checked;
 
 const BYTES_PER_STATEMENT: usize = 1 << 20;
 
@@ -37,7 +37,7 @@ pub(crate) async fn accept(
     }
     let guard = Guard::arm(tx, schema).await?;
     let mut known = stored_digests(tx, schema, &messages).await?;
-    let firsts = take_logical_keys(tx, schema, &messages).await?;
+    let firsts = logical_keys::take(tx, schema, &messages).await?;
     let (mut ids, mut fresh) = (Vec::with_capacity(messages.len()), Vec::new());
     for message in messages {
         let first = message.logical_key.and_then(|(key, _)| firsts.get(&key[..]));
@@ -47,7 +47,10 @@ pub(crate) async fn accept(
         }
         match known.get(&message.id) {
             Some(digest) if !is_among(digest, &message.digests) => {
-                return Err(conflict("this claim sent another message to the topic: label each"));
+                return Err(conflict(
+                    "this claim has sent or cancelled another message to the topic: \
+                     call `Message::distinct` or `Message::label` on each",
+                ));
             }
             None if id == message.id => {
                 known.insert(id, message.digests[0].to_vec());
@@ -86,61 +89,16 @@ async fn stored_digests(
 ) -> Result<HashMap<Uuid, Vec<u8>>, Error> {
     let mut digests = HashMap::new();
     for chunk in messages.chunks(ROWS_PER_STATEMENT).filter(|chunk| chunk[0].claim_id.is_some()) {
-        let select = Sql::new(schema, "SELECT id, digest FROM {onetime_outbox} WHERE id {in}");
+        let select =
+            Sql::new(schema, "SELECT id, digest, state FROM {onetime_outbox} WHERE id {in}");
         for row in select.bind_list(chunk.iter().map(|message| message.id)).rows(tx).await? {
-            digests.insert(row.try_get("", "id")?, row.try_get("", "digest")?);
+            // Nothing matches a cancelled message, since its receipt would promise a delivery.
+            let is_cancelled = row.try_get::<String>("", "state")? == "discarded";
+            let digest = if is_cancelled { Vec::new() } else { row.try_get("", "digest")? };
+            digests.insert(row.try_get("", "id")?, digest);
         }
     }
     Ok(digests)
-}
-
-/// The id and digest of the first message under each logical key, which may be one of these.
-async fn take_logical_keys(
-    tx: &Tx<'_>,
-    schema: &Schema,
-    messages: &[Checked],
-) -> Result<HashMap<Vec<u8>, (Uuid, Vec<u8>)>, Error> {
-    // Sorted, so that two batches cannot deadlock.
-    let mut wanted = BTreeMap::new();
-    for message in messages {
-        if let Some((key, retention_ms)) = message.logical_key {
-            wanted.entry(key).or_insert((message, retention_ms));
-        }
-    }
-    let mut firsts = HashMap::new();
-    for chunk in Vec::from_iter(wanted).chunks(ROWS_PER_STATEMENT) {
-        let text = format!(
-            "INSERT INTO {{onetime_outbox_logical_keys}} (id, message_id, digest, partition_name, \
-             expires_at) VALUES {} {}",
-            vec!["(?, ?, ?, ?, {now} + ?)"; chunk.len()].join(", "),
-            upserts(tx)?.skip,
-        );
-        let values = chunk.iter().flat_map(|(key, (message, retention_ms))| -> [Value; 5] {
-            let partition = message.partition.as_str();
-            [
-                key[..].into(),
-                message.id.into(),
-                message.contents[0][..].into(),
-                partition.into(),
-                (*retention_ms).into(),
-            ]
-        });
-        Sql::new(schema, text).bind_all(values).execute(tx).await?;
-        let text = "SELECT id, message_id, digest FROM {onetime_outbox_logical_keys} {by_id} \
-            WHERE id {in} ORDER BY id {for_update}";
-        let keys = chunk.iter().map(|(key, _)| key.to_vec());
-        let rows = Sql::new(schema, text).bind_list(keys).rows(tx).await?;
-        if rows.len() != chunk.len() {
-            return Err(Error::new(ErrorKind::Conflict, "a logical key was pruned at this moment"));
-        }
-        for row in rows {
-            firsts.insert(
-                row.try_get("", "id")?,
-                (row.try_get("", "message_id")?, row.try_get("", "digest")?),
-            );
-        }
-    }
-    Ok(firsts)
 }
 
 async fn insert_all(tx: &Tx<'_>, schema: &Schema, messages: Vec<Checked>) -> Result<(), Error> {
@@ -170,7 +128,7 @@ async fn insert_all(tx: &Tx<'_>, schema: &Schema, messages: Vec<Checked>) -> Res
     Ok(())
 }
 
-const VALUES_PER_ROW: usize = 12;
+const VALUES_PER_ROW: usize = 14;
 
 fn row(message: &Checked, payload: Vec<u8>, place: Option<Place>) -> [Value; VALUES_PER_ROW] {
     let state = if place.is_some_and(|place| !place.is_head()) { "waiting" } else { "pending" };
@@ -186,7 +144,9 @@ fn row(message: &Checked, payload: Vec<u8>, place: Option<Place>) -> [Value; VAL
         message.headers.clone().into(),
         payload.into(),
         message.delay_ms.into(),
+        message.not_before.into(),
         message.delay_ms.into(),
+        message.not_before.into(),
     ]
 }
 
@@ -196,7 +156,8 @@ async fn insert(
     values: Vec<Value>,
     on_conflict: &str,
 ) -> Result<u64, Error> {
-    let row = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {now} + ?, {now} + ?, {now}, 0)";
+    let due = format!("{}({{now}} + ?, ?)", later(tx)?);
+    let row = format!("(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {due}, {due}, {{now}}, 0)");
     let text = format!(
         "INSERT INTO {{onetime_outbox}} (id, claim_id, partition_name, topic, state, ordering_key, \
          ordinal, digest, headers, payload, available_at, due_at, created_at, attempts) \

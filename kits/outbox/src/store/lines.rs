@@ -18,7 +18,7 @@ use super::{
     statements::{ROWS_PER_STATEMENT, later, upserts},
     table::Table,
 };
-use crate::message::Checked;
+use crate::checked::Checked;
 
 const FINISHED_HEADS: &str =
     "{onetime_outbox} AS head WHERE finished_at IS NOT NULL AND expires_at IS NULL";
