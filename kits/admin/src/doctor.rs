@@ -238,7 +238,7 @@ impl Admin {
                     stats.oldest_pending.as_secs()
                 ),
                 stats.oldest_pending > MAX_PENDING_AGE,
-                "See `onetime outbox list --state pending`: with no attempts, no relay handles the topic.",
+                "See `onetime outbox list --state pending`: with no attempts, the topic is paused or no relay handles it.",
             ),
             Finding::new(
                 "dead_letters",

@@ -39,7 +39,7 @@ enum Command {
     /// Did this request run, and what did it send?
     #[command(subcommand)]
     Claim(claim::Command),
-    /// List, retry and discard messages
+    /// List, retry, discard and resend messages, and pause topics
     #[command(subcommand)]
     Outbox(outbox::Command),
     /// Check, make or send a signature with the secret in ONETIME_WEBHOOK_SECRET, or read the log

@@ -1,3 +1,5 @@
+use std::time::SystemTime;
+
 use onetime::{Error, ErrorKind, Partition};
 use onetime_admin::Admin;
 use onetime_outbox::{Filter, State, Status};
@@ -21,6 +23,9 @@ pub enum Command {
         /// Start after this message, for the next page
         #[arg(long, value_name = "ID")]
         after: Option<Uuid>,
+        /// List the newest first
+        #[arg(long)]
+        newest_first: bool,
     },
     /// Show one message
     Show {
@@ -34,6 +39,27 @@ pub enum Command {
     Retry(Mend),
     /// Give up messages that are unfinished and not being delivered
     Discard(Mend),
+    /// Send delivered messages again
+    Resend(Mend),
+    /// Show each topic's backlog, and whether it is paused
+    Topics,
+    /// Make the relays stop delivering a topic
+    Pause {
+        /// The topic
+        topic: String,
+    },
+    /// End a topic's pause
+    Resume {
+        /// The topic
+        topic: String,
+    },
+    /// Stop making copies of a topic's messages for a subscriber
+    Unsubscribe {
+        /// The topic
+        topic: String,
+        /// The subscriber's name
+        subscriber: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -52,6 +78,12 @@ pub struct Filters {
     /// Only those that this claim sent
     #[arg(long, value_name = "ID")]
     claim: Option<Uuid>,
+    /// Only those enqueued at this time or later, such as 2026-12-24T09:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak)]
+    since: Option<SystemTime>,
+    /// Only those enqueued before this time
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak)]
+    until: Option<SystemTime>,
 }
 
 #[derive(clap::Args)]
@@ -77,6 +109,8 @@ impl Filters {
         self.id.inspect(|&id| narrow(&|filter| filter.id(id)));
         self.state.inspect(|&state| narrow(&|filter| filter.state(state)));
         self.claim.inspect(|&claim| narrow(&|filter| filter.claim(claim)));
+        self.since.inspect(|&time| narrow(&|filter| filter.since(time)));
+        self.until.inspect(|&time| narrow(&|filter| filter.until(time)));
         self.topic.as_ref().inspect(|topic| narrow(&|filter| filter.topic(topic)));
         partition.inspect(|partition| narrow(&|filter| filter.partition(partition)));
         Ok(filter)
@@ -105,9 +139,12 @@ impl Command {
         let (outbox, db) = (admin.outbox(), admin.db());
         let _progress = spinner();
         Ok(Report::Done(match self {
-            Self::List { filters, limit, after } => {
-                let filter =
-                    filters.build()?.unwrap_or_else(Filter::all).after(after.unwrap_or_default());
+            Self::List { filters, limit, after, newest_first } => {
+                let filter = filters.build()?.unwrap_or_else(Filter::all);
+                let filter = match newest_first {
+                    true => filter.newest_first().before(after.unwrap_or(Uuid::max())),
+                    false => filter.after(after.unwrap_or_default()),
+                };
                 Record::default()
                     .table("messages", outbox.list(db, &filter, limit).await?.iter().map(summary))
             }
@@ -149,8 +186,50 @@ impl Command {
                     "These are never sent, and later ones with their ordering keys go ahead.",
                 )?
             }
+            Self::Resend(mend) => {
+                let filter = mend.filter()?.resendable();
+                let count = if mend.dry_run {
+                    outbox.count(db, &filter).await?
+                } else {
+                    outbox.resend(db, &filter).await?
+                };
+                mend.report(
+                    "resent",
+                    count,
+                    "These were delivered before, and are sent again under the same ids.",
+                )?
+            }
+            Self::Topics => Record::default().table(
+                "topics",
+                outbox.topics(db).await?.iter().map(|topic| {
+                    Record::default()
+                        .with("topic", &topic.topic)
+                        .with("pending", topic.pending)
+                        .with("oldest_pending_seconds", topic.oldest_pending.as_secs())
+                        .with("paused", topic.paused)
+                }),
+            ),
+            Self::Pause { topic } => {
+                outbox.pause(db, &topic).await?;
+                Record::default().with("paused", topic)
+            }
+            Self::Resume { topic } => {
+                require(outbox.resume(db, &topic).await?, "this topic is not paused")?;
+                Record::default().with("resumed", topic)
+            }
+            Self::Unsubscribe { topic, subscriber } => {
+                require(
+                    outbox.unsubscribe(db, &topic, &subscriber).await?,
+                    "the topic has no such subscriber",
+                )?;
+                Record::default().with("unsubscribed", subscriber)
+            }
         }))
     }
+}
+
+fn require(found: bool, otherwise: &'static str) -> Result<(), Error> {
+    found.then_some(()).ok_or_else(|| Error::new(ErrorKind::NotFound, otherwise))
 }
 
 pub fn summary(status: &Status) -> Record {

@@ -130,6 +130,16 @@ async fn a_backlog_is_reported_and_mended(t: &TestDb) {
     assert!(ailments(t).is_empty());
     t.execute("UPDATE onetime_outbox SET available_at = available_at - 3600000").await;
     assert_eq!(ailments(t), ["outbox"]);
+
+    assert_eq!(json(t, "outbox pause sms")["paused"], "sms");
+    let sms = &json(t, "outbox topics")["topics"][1];
+    assert_eq!((&sms["pending"], &sms["paused"]), (&json!(1), &json!(true)));
+    assert_eq!(json(t, "outbox resume sms")["resumed"], "sms");
+    run(t, "outbox resume sms").fails(1, "not paused");
+    run(t, "outbox unsubscribe sms nobody").fails(1, "no such subscriber");
+    drain(&Outbox::new().relay(t.db.clone()).handle("sms", async |_| Ok(()))).await.unwrap();
+    assert_eq!(json(t, "outbox resend --since 2020-01-01T00:00:00Z")["resent"], 1);
+    assert_eq!(json(t, "outbox list --newest-first --limit 1")["messages"][0]["topic"], "sms");
 }
 
 struct NoLedger;
