@@ -69,7 +69,8 @@ impl Outbox {
         self.record_failure(db, delivery.0.lease, delivery.topic(), &failure).await
     }
 
-    /// A message that cannot be read is tried again, since the next deploy may bring its key.
+    /// A message that cannot be read is tried again, since the next deploy may bring its key. An
+    /// outage of the database spends no attempt.
     pub(crate) async fn open(
         &self,
         pool: &DatabaseConnection,
@@ -79,7 +80,11 @@ impl Outbox {
         let message_id = taken.lease.message_id;
         taken.open(pool, &self.table, self.keyring.as_ref(), time_allowed).await.map_err(|error| {
             tracing::warn!(%message_id, %error, "a message cannot be read");
-            error.into()
+            if error.is_retryable() {
+                Failure::snooze(Duration::from_secs(1))
+            } else {
+                error.into()
+            }
         })
     }
 

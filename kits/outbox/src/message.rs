@@ -131,9 +131,9 @@ impl Message {
     }
 
     /// A subscriber's copy. It keeps its original's order or lane, apart from the other subscribers.
-    pub(crate) fn copy_of(original: &Delivery, topic: &str, id: Uuid) -> Self {
+    pub(crate) fn copy_of(original: &Delivery, subscriber: &str, topic: &str, id: Uuid) -> Self {
         let Leased { lease, ordering_key, partition, headers, payload, .. } = &*original.0;
-        let key = ordering_key.as_ref().map(|key| format!("{topic}:{}", hex::encode(key)));
+        let key = ordering_key.as_ref().map(|key| format!("{subscriber}:{}", hex::encode(key)));
         let (ordering_key, lane) = if lease.ordered { (key, None) } else { (None, key) };
         let copy = Self::new(partition.clone(), topic, payload.clone());
         Self { headers: headers.clone(), ordering_key, lane, id: Some(id), ..copy }

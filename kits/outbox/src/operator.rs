@@ -139,7 +139,8 @@ impl Outbox {
         self.resend_in(pool, filter).await
     }
 
-    /// Makes every relay stop delivering a topic, within a poll. Its messages are still accepted.
+    /// Makes every relay stop delivering a topic and its subscribers' copies, within a poll. Its
+    /// messages are still accepted. Relays of the first release know no pauses.
     pub async fn pause(&self, pool: &DatabaseConnection, topic: &str) -> Result<(), Error> {
         check_topic(topic)?;
         topics::pause(pool, &self.table.schema, topic).await?;

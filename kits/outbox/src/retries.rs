@@ -7,6 +7,9 @@ use crate::{
     store::results::{Next, Setback},
 };
 
+/// A snooze spends nothing, so one of no length would repeat as fast as the database allows.
+const SHORTEST_SNOOZE: Duration = Duration::from_millis(10);
+
 /// How often a message is tried, and how long it waits between the tries.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Retries {
@@ -24,7 +27,7 @@ impl Retries {
 
     pub(crate) fn after(&self, attempt: u32, failure: &Failure) -> Setback {
         let (next, pause) = match failure.verdict {
-            Verdict::Snooze => (Next::Unspent, failure.not_before),
+            Verdict::Snooze => (Next::Unspent, failure.not_before.max(SHORTEST_SNOOZE)),
             Verdict::Retry if attempt < self.max_attempts => {
                 (Next::Retry, self.pause_after(attempt).max(failure.not_before))
             }

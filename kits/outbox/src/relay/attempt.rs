@@ -3,6 +3,7 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
@@ -46,15 +47,18 @@ async fn call(plan: &Plan, route: &Route, taken: Taken) -> (&'static str, Result
     if let Err(failure) = route.retries.check(attempt) {
         return ("abandoned", Err(failure));
     }
+    let reading = Instant::now();
     let delivery = match plan.outbox.open(&plan.pool, taken, route.timeout).await {
         Ok(delivery) => delivery,
         Err(failure) => return ("unreadable", Err(failure)),
     };
+    // Reading a large payload may have used up part of the lease, which the handler must not outlast.
+    let timeout = route.timeout.saturating_sub(reading.elapsed().saturating_sub(route.timeout / 2));
     let span = tracing::info_span!("onetime.deliver", topic = route.topic, %message_id, attempt);
     #[cfg(feature = "opentelemetry")]
     crate::trace::adopt(&span, &delivery);
     let handled = async { (route.handler)(delivery).await };
-    match tokio::time::timeout(route.timeout, handled).instrument(span).await {
+    match tokio::time::timeout(timeout, handled).instrument(span).await {
         Ok(Ok(done)) => ("delivered", Ok(done)),
         Ok(Err(failure)) if failure.verdict == Verdict::Snooze => ("snoozed", Err(failure)),
         Ok(Err(failure)) => ("failed", Err(failure)),

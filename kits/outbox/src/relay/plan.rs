@@ -39,6 +39,7 @@ pub(super) struct Plan {
     pub outbox: Outbox,
     pub pool: DatabaseConnection,
     pub engine: Engine,
+    pub mode: Mode,
     pub routes: Vec<Route>,
     /// Each subscriber's topic and name.
     pub subscribers: Vec<(String, String)>,
@@ -47,6 +48,8 @@ pub(super) struct Plan {
 
 pub(super) struct Route {
     pub topic: String,
+    /// For a subscriber, the topic that its messages are copied from.
+    pub original_topic: String,
     pub handler: Handler,
     pub timeout: Duration,
     pub retries: Retries,
@@ -105,7 +108,7 @@ pub(super) fn make(relay: &Relay, mode: Mode) -> Result<(Plan, Scheduler<Taken>)
         topics.filter_map(|topic| Some((topic.name.clone(), topic.subscriber.clone()?)));
     let (outbox, pool, subscribers) =
         (relay.outbox.clone(), relay.pool.clone(), subscribers.collect());
-    let plan = Plan { outbox, pool, engine, routes, subscribers, poll_interval };
+    let plan = Plan { outbox, pool, engine, mode, routes, subscribers, poll_interval };
     Ok((plan, Scheduler::new(all_rules, slots)))
 }
 
@@ -116,7 +119,13 @@ fn route(relay: &Relay, Registered { topic, handler, .. }: &Registered) -> Route
         (retries.first_pause, retries.longest_pause) = backoff;
     }
     let timeout = topic.timeout.unwrap_or(relay.timeout);
-    Route { topic: topic.stored_name(), handler: handler.clone(), timeout, retries }
+    Route {
+        topic: topic.stored_name(),
+        original_topic: topic.name.clone(),
+        handler: handler.clone(),
+        timeout,
+        retries,
+    }
 }
 
 /// The host's handlers, and one that makes the copies for each topic with subscribers.

@@ -15,17 +15,24 @@ use crate::{
 pub(super) struct Report {
     pub topic: usize,
     pub lease: Lease,
-    /// `None` for a success.
-    pub setback: Option<Setback>,
-    /// For the log: the outcome's label, and what may be said of its cause.
-    pub failure: Option<(&'static str, Option<String>)>,
+    pub attempt: Attempt,
+}
+
+pub(super) enum Attempt {
+    Delivered,
+    /// The message was leased, or may have been, and never started.
+    Unstarted,
+    Failed {
+        setback: Setback,
+        /// For the log: the outcome's label, and what may be said of its cause.
+        outcome: &'static str,
+        cause: Option<String>,
+    },
 }
 
 impl Report {
-    /// For a message that was leased, or may have been, and never started.
     pub(super) fn unstarted(topic: usize, lease: Lease) -> Self {
-        let setback = Some(Setback { next: Next::Unspent, pause_ms: 0, reason: None });
-        Self { topic, lease, setback, failure: None }
+        Self { topic, lease, attempt: Attempt::Unstarted }
     }
 }
 
@@ -40,11 +47,15 @@ pub(super) struct Recorded {
 pub(super) async fn record(plan: &Plan, reports: &[Report]) -> Result<Recorded, Error> {
     let mut successes: HashMap<_, Vec<Uuid>> = HashMap::new();
     let mut setbacks: HashMap<_, Vec<_>> = HashMap::new();
-    for Report { lease, setback, .. } in reports {
+    let mut unstarted: HashMap<_, Vec<Uuid>> = HashMap::new();
+    for Report { lease, attempt, .. } in reports {
         let Lease { message_id, lease_id, ordered, .. } = *lease;
-        match setback {
-            None => successes.entry((lease_id, ordered)).or_default().push(message_id),
-            Some(setback) => {
+        match attempt {
+            Attempt::Delivered => {
+                successes.entry((lease_id, ordered)).or_default().push(message_id)
+            }
+            Attempt::Unstarted => unstarted.entry(lease_id).or_default().push(message_id),
+            Attempt::Failed { setback, .. } => {
                 setbacks.entry((lease_id, setback.next)).or_default().push((message_id, setback))
             }
         }
@@ -53,6 +64,9 @@ pub(super) async fn record(plan: &Plan, reports: &[Report]) -> Result<Recorded, 
     for ((lease_id, ordered), ids) in successes {
         let change = plan.outbox.completion(lease_id, ids, ordered);
         recorded.delivered += apply(plan, &change, &mut recorded.locked).await?;
+    }
+    for (lease_id, ids) in unstarted {
+        apply(plan, &Change::given_back(lease_id, ids), &mut recorded.locked).await?;
     }
     for ((lease_id, next), setbacks) in setbacks {
         for chunk in setbacks.chunks(SETBACKS_PER_STATEMENT) {
@@ -74,16 +88,17 @@ async fn apply(plan: &Plan, change: &Change, locked: &mut HashSet<Uuid>) -> Resu
 /// One line for each dead letter, and one for each kind of failure in the batch.
 pub(super) fn log(plan: &Plan, reports: &[Report]) {
     let mut failures = HashMap::new();
-    for Report { topic, lease, setback, failure } in reports {
+    for Report { topic, lease, attempt } in reports {
+        let Attempt::Failed { setback, outcome, cause } = attempt else { continue };
         let (topic, message_id) = (&plan.routes[*topic].topic, lease.message_id);
-        if let Some(failure) = failure {
-            failures.entry((topic, failure)).or_insert((message_id, 0)).1 += 1;
+        if setback.next != Next::Unspent {
+            failures.entry((topic, outcome, cause)).or_insert((message_id, 0)).1 += 1;
         }
-        if setback.as_ref().is_some_and(|setback| setback.next == Next::Dead) {
+        if setback.next == Next::Dead {
             tracing::error!(topic, %message_id, "a message is dead");
         }
     }
-    for ((topic, (outcome, cause)), (message_id, count)) in failures {
+    for ((topic, outcome, cause), (message_id, count)) in failures {
         tracing::warn!(topic, %message_id, count, outcome, cause, "a delivery failed");
     }
 }

@@ -34,13 +34,13 @@ async fn copy_to_all(outbox: Outbox, tx: Tx<'static>, original: Delivery) -> Res
     let select = outbox.table.sql("SELECT id FROM {onetime_outbox} WHERE id {in}");
     let earlier: Vec<Uuid> = select.bind_list(copies.iter().map(id_of)).column(&tx, "id").await?;
     // One at a time, so that a large payload is not held once for each subscriber.
-    for topic in &copies {
+    for (name, topic) in names.iter().zip(&copies) {
         let id = id_of(topic);
         if earlier.contains(&id) {
             // The original has been resent.
             outbox.resend_in(&tx, &Filter::all().id(id)).await?;
         } else {
-            let copy = Message::copy_of(&original, topic, id)
+            let copy = Message::copy_of(&original, name, topic, id)
                 .check(original.claim_id(), outbox.keyring.as_ref())?;
             accept(&tx, schema, vec![copy]).await?;
         }

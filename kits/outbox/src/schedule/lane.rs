@@ -33,11 +33,19 @@ pub(crate) struct Candidate {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Standing {
-    Trusted,
+    Untried,
+    /// Its last attempt ended in the ordinary way.
+    Tried,
     /// Its last lease ran out.
     Suspect,
     /// A suspect with one attempt left.
     LastAttempt,
+}
+
+impl Standing {
+    pub(super) fn is_suspect(self) -> bool {
+        matches!(self, Self::Suspect | Self::LastAttempt)
+    }
 }
 
 /// What an attempt says about its lane.
@@ -92,10 +100,8 @@ impl<M> Lane<M> {
     }
 
     pub(super) fn push(&mut self, message: Candidate) {
-        match message.standing {
-            Standing::Trusted => self.trusted.push_back(message),
-            Standing::Suspect | Standing::LastAttempt => self.suspects.push_back(message),
-        }
+        if message.standing.is_suspect() { &mut self.suspects } else { &mut self.trusted }
+            .push_back(message);
     }
 
     pub(super) fn next_suspect(&self) -> Option<Candidate> {
@@ -103,15 +109,14 @@ impl<M> Lane<M> {
     }
 
     pub(super) fn next_trusted(&self) -> Option<Candidate> {
-        if self.tries_newest() { self.trusted.back() } else { self.trusted.front() }.copied()
+        self.trusted.get(self.next_place()).copied()
     }
 
     /// Removes what one of the two calls above returned.
     pub(super) fn remove(&mut self, next: &Candidate) {
-        match next.standing {
-            Standing::Trusted if self.tries_newest() => self.trusted.pop_back(),
-            Standing::Trusted => self.trusted.pop_front(),
-            Standing::Suspect | Standing::LastAttempt => self.suspects.pop_front(),
+        match next.standing.is_suspect() {
+            true => self.suspects.pop_front(),
+            false => self.trusted.remove(self.next_place()),
         };
         // A lane that was once long must not keep that memory.
         for queue in [&mut self.trusted, &mut self.suspects] {
@@ -121,9 +126,14 @@ impl<M> Lane<M> {
         }
     }
 
-    /// The oldest messages may be the bad ones, so every second gentle try takes the newest.
-    fn tries_newest(&self) -> bool {
-        self.is_gentle() && self.failures.is_multiple_of(2)
+    /// The messages may be at fault and not the receiver, so every second gentle try takes the
+    /// newest one that has not failed.
+    fn next_place(&self) -> usize {
+        let is_untried = |message: &Candidate| message.standing == Standing::Untried;
+        match self.is_gentle() && self.failures.is_multiple_of(2) {
+            true => self.trusted.iter().rposition(is_untried).unwrap_or(0),
+            false => 0,
+        }
     }
 
     fn is_gentle(&self) -> bool {

@@ -99,6 +99,7 @@ impl<M> Scheduler<M> {
     /// Forgets failing lanes that have had no message for a while.
     pub(crate) fn tidy(&mut self) {
         self.queues.iter_mut().for_each(|queue| queue.tidy(self.now));
+        self.trials.tidy();
     }
 
     /// The next read of each topic that needs one. Each must be answered before the next call.
@@ -133,11 +134,12 @@ impl<M> Scheduler<M> {
         let mut has_more = vec![true; self.queues.len()];
         let mut topics_left = has_more.len();
         self.memory.begin_batch();
+        let is_brisk = self.queues.iter().any(|queue| queue.is_brisk(self.now));
         let mut topic = self.next_to_lease;
         while topics_left > 0 && tickets.len() < BATCH && bytes < BATCH_BYTES {
             topic %= has_more.len();
             if has_more[topic] {
-                match self.pick_to_lease(topic) {
+                match self.pick_to_lease(topic, is_brisk) {
                     Some(ticket) => {
                         bytes += ticket.message.bytes.min(SMALL_BYTES);
                         tickets.push(ticket);
@@ -189,6 +191,11 @@ impl<M> Scheduler<M> {
         self.trials.close(id);
     }
 
+    /// Lets other suspects go ahead of a message that stays known, and so is not taken again.
+    pub(crate) fn set_aside(&mut self, id: Uuid) {
+        self.trials.close(id);
+    }
+
     /// The messages that were leased ahead and found no slot in time, or else `all` that are
     /// waiting. The relay gives them back, so that another can have them.
     pub(crate) fn take_unstarted(&mut self, all: bool) -> Vec<(usize, M)> {
@@ -213,23 +220,31 @@ impl<M> Scheduler<M> {
         self.queues.iter().all(|queue| queue.is_settled())
     }
 
-    fn pick_to_lease(&mut self, topic: usize) -> Option<Ticket> {
+    /// While some topic `is_brisk`, the slots never look free, since its messages are leased ahead
+    /// for them. Every lane may then have one message waiting, or it would never get its turn.
+    fn pick_to_lease(&mut self, topic: usize, is_brisk: bool) -> Option<Ticket> {
         let (now, busy) = (self.now, self.busy_topics(topic, Stage::Lease));
         let Self { queues, slots, memory, trials, .. } = self;
-        let admission = Admission::of(&queues[topic], slots, Stage::Lease, busy, now);
-        let leases_ahead = queues[topic].may_lease_ahead(now) && memory.may_lease_ahead();
-        if !queues[topic].is_open(Stage::Lease, now) || !(leases_ahead || admission.admits(0)) {
+        let queue = &mut queues[topic];
+        let admission = Admission::of(queue, slots, Stage::Lease, busy, now);
+        let leases_ahead = queue.may_lease_ahead(now) && memory.may_lease_ahead();
+        let joins_in = is_brisk && (leases_ahead || queue.has_few_waiting());
+        if !queue.is_open(Stage::Lease, now) || !(leases_ahead || joins_in || admission.admits(0)) {
             return None;
         }
-        let (lane, message) = queues[topic].pick_to_lease(|lane, rules| {
-            let has_slot = admission.admits_lane(lane.load.at(Stage::Lease), rules);
-            let suspect = lane.next_suspect().filter(|next| has_slot && trials.allow(next, now));
-            let is_wanted = |next: &Candidate| {
-                has_slot || (leases_ahead && next.bytes <= SMALL_BYTES && lane.may_lease_ahead(now))
-            };
-            let next = suspect.or(lane.next_trusted().filter(is_wanted))?;
-            (lane.is_open(Stage::Lease, now) && memory.admits(next.bytes, lane.bytes))
-                .then_some(next)
+        let (lane, message) = queue.pick_to_lease(|lane, rules| {
+            if !lane.is_open(Stage::Lease, now) {
+                return None;
+            }
+            let has_turn = admission.admits_lane(lane.load.at(Stage::Lease), rules)
+                || joins_in && lane.load.waiting == 0 && lane.load.running < rules.lane_concurrency;
+            let is_ahead = leases_ahead && lane.may_lease_ahead(now);
+            let suspect = lane
+                .next_suspect()
+                .filter(|next| (has_turn || is_ahead) && trials.allow(next, now));
+            let is_wanted = |next: &Candidate| has_turn || is_ahead && next.bytes <= SMALL_BYTES;
+            let next = suspect.or_else(|| lane.next_trusted().filter(is_wanted))?;
+            memory.admits(next.bytes, lane.bytes).then_some(next)
         })?;
         trials.open(&message);
         Some(self.hold(topic, lane, message))

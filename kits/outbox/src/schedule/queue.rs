@@ -54,6 +54,7 @@ pub(super) struct Queue<M> {
     /// The lanes with leased messages.
     to_start: VecDeque<usize>,
     pace: Recent,
+    last_staleness_check: Duration,
 }
 
 const NEWCOMERS: usize = 0;
@@ -73,6 +74,7 @@ impl<M> Queue<M> {
             serves_newcomers: true,
             to_start: VecDeque::new(),
             pace: Recent::new(PACE_TICK),
+            last_staleness_check: Duration::ZERO,
         }
     }
 
@@ -106,11 +108,16 @@ impl<M> Queue<M> {
         !self.paused && self.rules.rate.as_mut().is_none_or(|rate| rate.room(now) > promised)
     }
 
+    pub(super) fn is_brisk(&self, now: Duration) -> bool {
+        self.rules.longest_wait.is_some() && self.pace.count(now) >= LEAST_PACE
+    }
+
     pub(super) fn may_lease_ahead(&self, now: Duration) -> bool {
-        let pace = self.pace.count(now);
-        self.rules.longest_wait.is_some()
-            && pace >= LEAST_PACE
-            && self.load.waiting < pace.min(MOST_AHEAD)
+        self.is_brisk(now) && self.load.waiting < self.pace.count(now).min(MOST_AHEAD)
+    }
+
+    pub(super) fn has_few_waiting(&self) -> bool {
+        self.load.waiting < LEAST_PACE
     }
 
     /// Takes a candidate from the first lane for which `choose` names one.
@@ -184,8 +191,15 @@ impl<M> Queue<M> {
 
     /// The leased messages that have waited too long by `now`.
     pub(super) fn take_stale(&mut self, now: Duration) -> Vec<(Ticket, M)> {
-        // What was not leased ahead waits only if its slot was taken meanwhile.
-        let longest = self.rules.longest_wait.unwrap_or(self.rules.tick);
+        // This visits every lane that has a leased message, so it is not done at every step.
+        if now < self.last_staleness_check + self.rules.tick {
+            return Vec::new();
+        }
+        if now < Duration::MAX {
+            self.last_staleness_check = now;
+        }
+        // What was not leased ahead waits only for its turn among the lanes.
+        let longest = self.rules.longest_wait.unwrap_or(4 * self.rules.tick);
         let mut stale = Vec::new();
         self.to_start.retain(|&lane| {
             let ready = &mut self.lanes[lane].ready;

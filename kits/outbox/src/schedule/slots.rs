@@ -89,7 +89,7 @@ impl Slots {
         }
         let idle_topics = self.topics.len() - demand.busy_topics;
         let for_lanes = if of_lane == 0 { 0 } else { self.limit / 4 };
-        idle_topics.min((self.limit / 8).max(1)) + for_lanes
+        idle_topics.min((self.limit / 4).max(1)) + for_lanes
     }
 
     pub(super) fn start(&mut self, now: Duration) {

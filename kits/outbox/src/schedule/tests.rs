@@ -31,7 +31,7 @@ struct Burst {
 }
 
 fn burst(topic: usize, tenant: u32, count: usize, handler: Handler) -> Burst {
-    Burst { topic, tenant, count, bytes: 10, handler, standing: Standing::Trusted, ties: false }
+    Burst { topic, tenant, count, bytes: 10, handler, standing: Standing::Untried, ties: false }
 }
 
 struct World {
@@ -112,6 +112,10 @@ impl World {
             assert!(row.is_some(), "a message was leased twice");
             self.scheduler.leased(ticket, row);
         }
+        self.start();
+    }
+
+    fn start(&mut self) {
         while let Some((ticket, row)) = self.scheduler.next_start() {
             self.starts.push((self.now, ticket.message.id, row.clone()));
             self.running.push((ticket, row));
@@ -141,7 +145,7 @@ impl World {
 
 fn bursts(handlers: &'static [Handler]) -> impl Strategy<Value = Vec<Burst>> {
     let bytes = prop_oneof![8 => Just(10), 1 => Just(5 << 20), 1 => Just(32 << 20)];
-    let standing = prop_oneof![8 => Just(Standing::Trusted), 1 => Just(Standing::Suspect)];
+    let standing = prop_oneof![8 => Just(Standing::Untried), 1 => Just(Standing::Suspect)];
     let count = prop_oneof![6 => 1..3usize, 1 => 1..80usize];
     let handler = prop::sample::select(handlers);
     let fields = (0..TOPICS, 0..300u32, count, bytes, handler, standing, any::<bool>());
@@ -173,7 +177,8 @@ proptest! {
             let running = || world.running.iter().map(|(_, row)| row);
             prop_assert!(running().count() <= limit);
             prop_assert!(running().filter(|row| row.bytes > SMALL_BYTES).map(|row| row.bytes).sum::<usize>() <= memory::LIMIT);
-            prop_assert!(running().filter(|row| row.standing != Standing::Trusted).count() <= 1);
+            let suspects = world.starts.iter().filter(|(_, _, row)| row.standing.is_suspect()).count();
+ prop_assert!(running().filter(|row| row.standing.is_suspect()).count() <= 1 + suspects / 16);
             for one in running() {
                 prop_assert!(running().filter(|row| (row.topic, row.tenant) == (one.topic, one.tenant)).count() <= 5);
             }
@@ -215,6 +220,26 @@ fn a_later_backlog_shares_the_slots_with_an_earlier_one() {
 }
 
 #[test]
+fn a_backlog_that_is_leased_ahead_leaves_turns_for_quiet_topics_and_large_messages() {
+    for mut world in [World::flexible(), World::new(Slots::hard(16), |_| {})] {
+        world.add(&burst(0, 1, 5000, Handler::Quick));
+        // The slots are full whenever the relay leases, as they are with handlers that take time.
+        let run = |world: &mut World| {
+            for _ in 0..20 {
+                world.finish(false);
+                world.start();
+                world.step();
+            }
+        };
+        run(&mut world);
+        world.add(&burst(1, 2, 1, Handler::Quick));
+        world.add(&Burst { bytes: 1 << 20, ..burst(0, 3, 1, Handler::Quick) });
+        run(&mut world);
+        assert_eq!((world.started(2), world.started(3)), (1, 1));
+    }
+}
+
+#[test]
 fn a_backlog_is_read_about_once() {
     let mut world = World::flexible();
     (0..2000).for_each(|n| world.add(&burst(0, n % 20, 1, Handler::Quick)));
@@ -243,9 +268,10 @@ fn a_failing_lane_gets_one_try_for_each_pause_and_recovers_on_a_success() {
     world.run(300);
     assert_eq!(world.started(1), 19);
     world.add(&burst(0, 1, 1, Handler::Quick));
+    world.add(&Burst { standing: Standing::Tried, ..burst(0, 1, 3, Handler::Fails) });
     world.run(310);
     assert!(world.starts.iter().any(|(_, _, row)| row.handler == Handler::Quick));
-    assert_eq!(world.started(1), 31);
+    assert_eq!(world.started(1), 34);
 }
 
 #[test]

@@ -38,7 +38,7 @@ async fn read_together(
     let engine = Engine::of(pool)?;
     let parts = wanted.iter().enumerate().map(|(index, one)| part(engine, index, one.look));
     let mut select = table.sql(&format!(
-        "{} UNION ALL SELECT -1, NULL, NULL, NULL, {{now}}, NULL, NULL",
+        "{} UNION ALL SELECT -1, NULL, NULL, NULL, {{now}}, NULL, NULL, NULL",
         Vec::from_iter(parts).join(" UNION ALL "),
     ));
     for Wanted { topic, look, .. } in wanted {
@@ -83,7 +83,7 @@ fn part(engine: Engine, index: usize, look: &Look) -> String {
     };
     format!(
         "SELECT * FROM (SELECT {index} AS look, id, partition_name, {GROUP} AS lane, due_at, \
-            {size} AS bytes, CASE WHEN lease_id IS NOT NULL THEN attempts END AS lost_attempt \
+            {size} AS bytes, attempts, lease_id \
          FROM {{onetime_outbox}} {hint} WHERE state = 'pending' AND topic = {value} \
             AND due_at >= {value} AND {FREE} {except} ORDER BY due_at LIMIT {value}) AS look_{index}",
         size = size(engine),
@@ -91,9 +91,11 @@ fn part(engine: Engine, index: usize, look: &Look) -> String {
 }
 
 fn due(row: &QueryResult, due_at: i64, max_attempts: u32) -> Result<Due, Error> {
-    let standing = match row.try_get::<Option<i32>>("", "lost_attempt")? {
-        None => Standing::Trusted,
-        Some(attempt) if attempt.unsigned_abs() + 1 == max_attempts => Standing::LastAttempt,
+    let attempts = row.try_get::<i32>("", "attempts")?.unsigned_abs();
+    let standing = match row.try_get::<Option<uuid::Uuid>>("", "lease_id")? {
+        None if attempts == 0 => Standing::Untried,
+        None => Standing::Tried,
+        Some(_) if attempts + 1 == max_attempts => Standing::LastAttempt,
         Some(_) => Standing::Suspect,
     };
     let bytes = row.try_get::<i64>("", "bytes")?.unsigned_abs() as usize;

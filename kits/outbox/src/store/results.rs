@@ -50,6 +50,13 @@ impl Change {
         Self { statement, values: Vec::new(), ids, lease_id }
     }
 
+    /// For messages that were leased and never started. They go back to their old places.
+    pub(crate) fn given_back(lease_id: Uuid, ids: Vec<Uuid>) -> Self {
+        let statement = "UPDATE {onetime_outbox} {by_id} SET attempts = attempts - 1, lease_id = NULL, \
+            due_at = CASE WHEN due_at <= {now} THEN due_at WHEN available_at < {now} THEN available_at ELSE {now} END";
+        Self { statement: statement.into(), values: Vec::new(), ids, lease_id }
+    }
+
     pub(crate) fn set_back(lease_id: Uuid, next: Next, setbacks: &[(Uuid, &Setback)]) -> Self {
         // Repeating rows up to a round number keeps the count of prepared statements low.
         let rows = || setbacks.iter().cycle().take(setbacks.len().next_power_of_two());

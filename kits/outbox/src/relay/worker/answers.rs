@@ -11,7 +11,8 @@ use crate::{
     relay::{
         attempt::Attempted,
         jobs::Answer,
-        record::{self, Recorded, Report},
+        plan::Mode,
+        record::{self, Attempt, Recorded, Report},
         settings::Done,
         turn::Turn,
     },
@@ -41,7 +42,7 @@ impl Worker {
         self.scheduler.ended(&ticket, ending);
         match result {
             Ok(Done::Mark) => {
-                self.unrecorded.push(Report { topic, lease, setback: None, failure: None })
+                self.unrecorded.push(Report { topic, lease, attempt: Attempt::Delivered })
             }
             Ok(Done::AlreadyMarked) => {
                 self.delivered += 1;
@@ -50,8 +51,8 @@ impl Worker {
             }
             Err(failure) => {
                 let setback = self.plan.routes[topic].retries.after(lease.attempt, &failure);
-                let failure = (setback.next != Next::Unspent).then_some((outcome, failure.cause));
-                self.unrecorded.push(Report { topic, lease, setback: Some(setback), failure });
+                let attempt = Attempt::Failed { setback, outcome, cause: failure.cause };
+                self.unrecorded.push(Report { topic, lease, attempt });
             }
         }
     }
@@ -69,6 +70,8 @@ impl Worker {
                 }
             }
             Answer::TookNewcomer(taken) => {
+                // A look comes next, however often the relay has been woken meanwhile.
+                self.expects_newcomer = false;
                 if let Some(taken) = self.look.end(taken, pause)? {
                     self.adopt(taken);
                 }
@@ -106,7 +109,8 @@ impl Worker {
     fn polled(&mut self, paused: &[String]) {
         self.poll.rest(self.plan.poll_interval);
         for (topic, route) in self.plan.routes.iter().enumerate() {
-            self.scheduler.set_paused(topic, paused.contains(&route.topic));
+            let is_paused = paused.contains(&route.topic) || paused.contains(&route.original_topic);
+            self.scheduler.set_paused(topic, is_paused);
         }
         self.scheduler.tidy();
         self.scheduler.wake();
@@ -128,7 +132,7 @@ impl Worker {
         let message = Candidate {
             id: taken.lease.message_id,
             bytes: taken.bytes(),
-            standing: Standing::Trusted,
+            standing: Standing::Untried,
         };
         let ticket = self.scheduler.adopt(topic, taken.lane(), message);
         self.leased += 1;
@@ -155,13 +159,24 @@ impl Worker {
             self.locked
                 .extend(reports.extract_if(.., |report| locked.contains(&report.lease.message_id)));
             self.retry_locked = Instant::now() + LOCK_RETRY;
+            locked.into_iter().for_each(|id| self.scheduler.set_aside(id));
         }
         record::log(&self.plan, &reports);
         let mut is_due_again = false;
-        for Report { lease, setback, .. } in reports {
+        for Report { lease, attempt, .. } in reports {
+            match attempt {
+                Attempt::Delivered => self.frees_a_line |= lease.ordered,
+                Attempt::Unstarted => is_due_again = true,
+                // A drain would never end if it took up a snoozed message again.
+                Attempt::Failed { setback, .. }
+                    if setback.next == Next::Unspent && self.plan.mode == Mode::Drain =>
+                {
+                    self.scheduler.set_aside(lease.message_id);
+                    continue;
+                }
+                Attempt::Failed { setback, .. } => is_due_again |= setback.pause_ms == 0,
+            }
             self.scheduler.recorded(lease.message_id);
-            self.frees_a_line |= lease.ordered && setback.is_none();
-            is_due_again |= setback.is_some_and(|setback| setback.pause_ms == 0);
         }
         if is_due_again {
             self.scheduler.wake();

@@ -104,14 +104,16 @@ impl Worker {
         for (topic, taken) in self.scheduler.take_unstarted(self.is_stopping) {
             self.unrecorded.push(Report::unstarted(topic, taken.lease));
         }
-        while let Some((ticket, taken)) = self.scheduler.next_start() {
-            self.handlers.spawn(attempt(Arc::clone(&self.plan), ticket, taken));
-        }
+        let starting = Vec::from_iter(std::iter::from_fn(|| self.scheduler.next_start()));
         self.start_record(now);
         if !self.is_stopping {
             self.start_lease(now);
             self.start_look(now);
             self.start_upkeep(now);
+        }
+        // Last, because Tokio runs the task that was spawned last first.
+        for (ticket, taken) in starting {
+            self.handlers.spawn(attempt(Arc::clone(&self.plan), ticket, taken));
         }
     }
 
