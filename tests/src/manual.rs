@@ -20,6 +20,7 @@ pages! {
     nonces "docs/nonces"
     outbox "docs/outbox"
     payments "docs/payments"
+    relay "docs/relay"
     sealing "docs/sealing"
     transactions "docs/transactions"
     webhook_providers "docs/webhook-providers"
