@@ -45,6 +45,8 @@ pub struct Claim {
     pub attempts: Option<u64>,
     /// The peer's name for the effect, if it ever reported it pending.
     pub reference: Option<String>,
+    /// Whether the peer has settled it, and storing the result has failed so far.
+    pub peer_has_settled: bool,
     /// The tag of the codec that stored the result.
     pub codec: Option<String>,
 }
@@ -73,6 +75,22 @@ impl State {
             Self::Abandoned => "abandoned",
         }
     }
+}
+
+/// A peer's answer that disagrees with a stored result, such as a capture after a decline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Contradiction {
+    /// The claim whose result is in doubt. It may have been pruned since.
+    pub claim_id: Uuid,
+    /// The operation's name.
+    pub operation: String,
+    /// The partition's name.
+    pub partition: String,
+    /// What is stored, and what the peer said.
+    pub detail: String,
+    /// When the answer came.
+    pub created_at: SystemTime,
 }
 
 /// The size of the core's tables.
@@ -139,6 +157,9 @@ impl Claims {
         let claim =
             claim.ok_or_else(|| Error::new(ErrorKind::NotFound, "there is no such claim"))?;
         let why = match claim.state {
+            State::Unsettled if claim.peer_has_settled => {
+                "the peer has settled the claim: mend what keeps its result from being stored"
+            }
             State::Unsettled | State::Abandoned => return Ok(claim),
             State::Completed => "the claim is completed, so its effect has happened",
             State::Leased => "the claim is leased, so a call may be on its way",
@@ -151,13 +172,39 @@ impl Claims {
     pub async fn release(&self, pool: &DatabaseConnection, id: Uuid) -> Result<Claim, Error> {
         let claim = self.releasable(pool, id).await?;
         let text = "DELETE FROM {onetime_claims} WHERE claim_id = ? AND completed_at IS NULL \
-            AND COALESCE(lease_until, 0) <= {now} AND COALESCE(fence, 0) = ?";
+            AND COALESCE(lease_until, 0) <= {now} AND COALESCE(fence, 0) = ? AND expires_at IS NULL";
         let fence = claim.attempts.unwrap_or(0).cast_signed();
         let delete = Sql::new(&self.schema, text).bind(id).bind(fence);
         match Work::housekeeping(pool, async |tx| delete.execute(tx).await).await? {
             0 => Err(Error::new(ErrorKind::WrongState, "the claim has just been taken up again")),
             _ => Ok(claim),
         }
+    }
+
+    /// The contradictions that nobody has dismissed, in the order of their claims.
+    pub async fn contradictions(
+        &self,
+        db: &impl Db,
+        limit: u32,
+    ) -> Result<Vec<Contradiction>, Error> {
+        let text = "SELECT id, operation, partition_name, detail, created_at FROM {onetime_contradictions} ORDER BY id LIMIT ?";
+        let rows = Sql::new(&self.schema, text).bind(i64::from(limit)).rows(db).await?;
+        let read = |row: &QueryResult| {
+            Ok(Contradiction {
+                claim_id: row.try_get("", "id")?,
+                operation: row.try_get("", "operation")?,
+                partition: row.try_get("", "partition_name")?,
+                detail: row.try_get("", "detail")?,
+                created_at: from_stored_time(row.try_get("", "created_at")?),
+            })
+        };
+        rows.iter().map(read).collect()
+    }
+
+    /// Forgets a claim's contradiction, once your books have been put right. `false` if it has none.
+    pub async fn dismiss(&self, pool: &DatabaseConnection, claim_id: Uuid) -> Result<bool, Error> {
+        let delete = Sql::new(&self.schema, "DELETE FROM {onetime_contradictions} WHERE id = ?");
+        Ok(delete.bind(claim_id).execute(pool).await? > 0)
     }
 
     /// Counts the rows. This reads the whole tables.
@@ -196,6 +243,7 @@ impl Claim {
 
     fn read(row: &QueryResult) -> Result<Self, DbErr> {
         let number = |name| row.try_get::<Option<i64>>("", name);
+        let expires_at = number("expires_at")?;
         let state = match (number("completed_at")?, number("lease_until")?) {
             (Some(_), _) => State::Completed,
             (None, None) => State::Abandoned,
@@ -209,7 +257,8 @@ impl Claim {
             state,
             created_at: from_stored_time(row.try_get("", "created_at")?),
             completed_at: number("completed_at")?.map(from_stored_time),
-            expires_at: number("expires_at")?.map(from_stored_time),
+            expires_at: expires_at.filter(|_| state == State::Completed).map(from_stored_time),
+            peer_has_settled: expires_at.is_some() && state != State::Completed,
             attempts: number("fence")?.map(i64::unsigned_abs),
             reference: row.try_get("", "peer_reference")?,
             codec: row.try_get("", "codec")?,

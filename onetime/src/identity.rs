@@ -130,6 +130,11 @@ impl fmt::Debug for Identity {
     }
 }
 
+/// A hash that is the same for every key of a scope, for a kit that must know whose a row is.
+pub fn scope_hash(identity: &Identity) -> [u8; 32] {
+    identity.scope.hash("onetime.scope.v1", "", "")
+}
+
 pub(crate) fn check_operation(name: &str) -> Result<(), Error> {
     check_text(ErrorKind::Misconfigured, "an operation's name", name, MAX_NAME_BYTES)
 }

@@ -3,13 +3,14 @@
 #[cfg(feature = "axum")]
 pub use crate::http::{
     body::{read_body, read_response_body},
-    route::{FinalResponse, RouteOptions, within},
+    route::{FinalResponse, ProvisionalResponse, RouteOptions, within},
 };
 pub use crate::{
     admission::withdraw,
     engine::Engine,
+    external::effect::external_call,
     hash::framed_hash,
-    identity::check_text,
+    identity::{check_text, scope_hash},
     keyring::{digest_forms, seal, unseal},
     nonce::schema_and_clock,
     observe::observe,
@@ -17,6 +18,7 @@ pub use crate::{
     outcome::REPLAYED_HEADER,
     sql::statement::Sql,
     store::{
+        contradictions::report_contradiction,
         guard::{Guard, require_guards},
         rows::{Rows, Upkeep},
     },

@@ -153,7 +153,7 @@ impl Maintenance {
 
     /// Deletes unfinished claims that are past their retention and older than `abandoned_for`,
     /// which must be a day or more. **A retry of one then runs again under a new id.** Those that
-    /// the peer has reported pending are left.
+    /// the peer has reported, as pending or settled, are left.
     pub async fn reap(&self, abandoned_for: Duration) -> Result<Tally, Error> {
         if abandoned_for < DAY {
             let detail = "a claim counts as abandoned after a day at the earliest";
@@ -161,7 +161,7 @@ impl Maintenance {
         }
         let abandoned = "earliest_expiry <= {now} AND completed_at IS NULL \
             AND created_at <= {now} - ? AND COALESCE(lease_until, 0) <= {now} \
-            AND peer_reference IS NULL";
+            AND peer_reference IS NULL AND expires_at IS NULL";
         let rows =
             Rows::expired::<Vec<u8>>(&self.schema, "onetime_claims", "earliest_expiry", abandoned);
         self.delete_by_age(vec![rows.bind(millis(abandoned_for))]).await
@@ -173,7 +173,11 @@ impl Maintenance {
         let core = ["onetime_claims", "onetime_nonces"]
             .map(|table| Rows::of_partition::<Vec<u8>>(&self.schema, table, partition));
         let kits = self.kits.iter().flat_map(|kit| kit.of_partition(partition));
-        let results = [result_expiries::of_partition(&self.schema, partition)];
+        let results = [
+            result_expiries::of_partition(&self.schema, partition),
+            Rows::of_partition::<uuid::Uuid>(&self.schema, "onetime_contradictions", partition)
+                .if_migrated(),
+        ];
         self.delete(kits.chain(core).chain(results).collect(), || i64::MAX).await
     }
 

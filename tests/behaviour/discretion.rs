@@ -165,9 +165,16 @@ async fn a_peers_status_is_logged(t: &TestDb) {
 /// Every text and byte column of onetime's tables.
 pub async fn everything_stored(t: &TestDb) -> String {
     let mut stored = String::new();
-    for table in
-        ["claims", "nonces", "links", "outbox", "outbox_ordering_keys", "outbox_logical_keys"]
-    {
+    for table in [
+        "claims",
+        "nonces",
+        "links",
+        "outbox",
+        "outbox_ordering_keys",
+        "outbox_logical_keys",
+        "payments",
+        "contradictions",
+    ] {
         for row in kit::Sql::new(&Schema::default(), format!("SELECT * FROM onetime_{table}"))
             .rows(&t.db)
             .await

@@ -165,7 +165,17 @@ async fn a_failed_ledger_write_never_repeats_the_charge(t: &TestDb) {
         gateway.clone(),
         Books { fails: Arc::new(true.into()) },
     );
-    assert_eq!(kind(cards.charge(&t.db, &charge("k")).await), Rejected);
+    let error = cards.charge(&t.db, &charge("k")).await.unwrap_err();
+    let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<Error>());
+    assert!(error.is_retryable() && cause.unwrap().kind() == Rejected, "{error}");
+    t.execute("UPDATE onetime_claims SET created_at = 0, earliest_expiry = 1").await;
+    let (maintenance, claims) = (Maintenance::new(t.db.clone()), claims::Claims::new());
+    let removed = [maintenance.reap(24 * HOUR).await.unwrap(), maintenance.prune().await.unwrap()];
+    assert_eq!(removed.map(|tally| tally.total()), [0, 0]);
+    assert_eq!(kind(claims.release(&t.db, only_claim(t).await.claim_id).await), WrongState);
+    let forgetful = TestGateway::new();
+    let elsewhere = Payments::new().through("payment.card", forgetful.clone(), Books::default());
+    assert!(elsewhere.charge(&t.db, &charge("k")).await.is_err() && forgetful.calls().is_empty());
     assert_eq!(t.count("effect").await + t.count("onetime_outbox").await, 0);
     assert_eq!(vec![cards.charge(&t.db, &charge("k")).await.unwrap().claim_id()], gateway.calls());
     assert_eq!(t.effects().await, ["k"]);
@@ -224,7 +234,7 @@ async fn a_webhook_settles_a_pending_charge_in_its_own_transaction(t: &TestDb) {
     let captured = || Settlement::Captured("pi_1".into());
     let failing = Books { fails: Arc::new(AtomicBool::new(true)) };
     let failing = Payments::new().through("payment.card", gateway, failing);
-    assert_eq!(kind(failing.settle(&t.db, id, captured()).await), Rejected);
+    assert_eq!(kind(failing.settle(&t.db, id, captured()).await), OutcomeUnknown);
     for commits in [false, true] {
         let txn = t.db.begin().await.unwrap();
         assert!(!cards.settle(&txn, id, captured()).await.unwrap().unwrap().replayed());

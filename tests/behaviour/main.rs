@@ -5,6 +5,7 @@ mod batches;
 mod discretion;
 mod engines;
 mod entity;
+mod external;
 mod failures;
 mod formats;
 mod gateway;

@@ -163,7 +163,9 @@ async fn a_missing_key_is_an_error_and_runs_nothing(t: &TestDb) {
         assert!(lacking.response(t).await.contains("undecodable"));
         assert_eq!(kind(lacking.outbox().payload(&t.db, stored.0).await), Undecodable);
         assert_eq!(kind(lacking.redeem(t, &stored.1).await), Undecodable);
-        assert_eq!(kind(lacking.charge(t, "k").await), Undecodable);
+        // The gateway has been called, so the client must not be told that nothing happened.
+        let error = lacking.charge(t, "k").await.unwrap_err();
+        assert!(error.is_retryable() && error.to_string().contains("undecodable"), "{error}");
     }
     assert_eq!(sealed.gateway.calls().len(), 1);
     sealed.open(t, stored).await;
@@ -194,7 +196,7 @@ async fn ciphertext_that_was_changed_or_moved_does_not_open(t: &TestDb) {
         }
     }
     assert_eq!(kind(services.result(t, "k").await), CorruptStore);
-    assert_eq!(kind(services.charge(t, "k").await), CorruptStore);
+    assert!(services.charge(t, "k").await.unwrap_err().to_string().contains("corrupt_store"));
     assert_eq!(kind(services.outbox().payload(&t.db, message).await), CorruptStore);
     assert_eq!(kind(services.redeem(t, &token).await), CorruptStore);
 

@@ -28,6 +28,8 @@ const TABLES: &[(&str, Option<&str>)] = &[
     ("onetime_outbox_logical_keys", Some("expires_at")),
     ("onetime_outbox_ordering_keys", None),
     ("onetime_outbox_pauses", None),
+    ("onetime_contradictions", None),
+    ("onetime_payments", Some("expires_at")),
     ("onetime_outbox_subscribers", None),
 ];
 
@@ -77,8 +79,16 @@ impl Admin {
             self.structure(&absent).await?,
             self.writable().await?,
             self.future_times().await?,
+            self.contradictions().await?,
         ]);
         Ok(findings)
+    }
+
+    async fn contradictions(&self) -> Result<Finding, Error> {
+        let count = self.count("{onetime_contradictions}").await?;
+        let advice = "A peer's later answer disagrees with what your books say. See `onetime claim \
+            contradictions`, put each right by hand, and then dismiss it.";
+        Ok(Finding::new("contradictions", format!("{count} not dismissed"), count > 0, advice))
     }
 
     async fn structure(&self, absent: &str) -> Result<Finding, Error> {

@@ -169,10 +169,10 @@ async fn respond(
     request.extensions_mut().insert(lent.0.clone());
     let Ok(response) = handler(request).await;
     let status = response.status();
-    if !(status.is_success()
+    let is_final = status.is_success()
         || status.is_redirection()
-        || response.extensions().get::<kit::FinalResponse>().is_some())
-    {
+        || response.extensions().get::<kit::FinalResponse>().is_some();
+    if !is_final || response.extensions().get::<kit::ProvisionalResponse>().is_some() {
         return Err(Rollback(response));
     }
     let (head, body) = response.into_parts();

@@ -24,7 +24,21 @@ pub trait Effect: Send + Sync + 'static {
     /// What is stored and replayed.
     type Output: Send;
 
-    /// Calls the peer. A final refusal is an answer; an error means "it may have happened".
+    /// Makes local writes that commit with the new claim, before the peer is called: reserve the
+    /// stock here. It runs once. An error refuses the request, and leaves no claim.
+    ///
+    /// It may [complete the request](Call::request_mut), which every later call then sees. If the
+    /// peer refuses, undo its writes in [`finish`](Self::finish).
+    fn prepare(
+        &self,
+        _tx: &Tx<'_>,
+        _call: &mut Call<Self::Request>,
+    ) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Calls the peer. A final refusal is an answer. An error means "it may have happened", unless
+    /// it is a [`NotDone`].
     fn execute(
         &self,
         call: &Call<Self::Request>,
@@ -43,6 +57,76 @@ pub trait Effect: Send + Sync + 'static {
         call: &Call<Self::Request>,
         answer: Self::Answer,
     ) -> impl Future<Output = Result<Self::Output, Error>> + Send;
+
+    /// Compares an answer that came after the result was stored. If they disagree, say how, with no
+    /// secret in the text: it is logged, and [kept for an operator](crate::claims::Claims::contradictions).
+    fn contradiction(&self, _stored: &Self::Output, _answer: &Self::Answer) -> Option<String> {
+        None
+    }
+}
+
+/// The error of a peer that answered "I did nothing, try again", as with a rate limit. The client's
+/// retry then need not wait for the lease. Never use it for a call that may still be on its way.
+#[derive(derive_more::Debug)]
+pub struct NotDone {
+    #[debug(skip)]
+    source: BoxError,
+    pub(super) retry_after: Duration,
+}
+
+impl NotDone {
+    /// The cause is logged if it is an [`Error`] of this crate's.
+    pub fn new(cause: impl Into<BoxError>) -> Self {
+        Self { source: cause.into(), retry_after: Duration::from_secs(1) }
+    }
+
+    /// How long the client should wait. The default is a second.
+    #[must_use]
+    pub fn retry_after(self, retry_after: Duration) -> Self {
+        Self { retry_after, ..self }
+    }
+}
+
+impl fmt::Display for NotDone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the peer did nothing")
+    }
+}
+
+impl std::error::Error for NotDone {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.source)
+    }
+}
+
+/// What a client needs to move a pending effect on, such as a secret for its browser. It is never
+/// stored or logged.
+#[derive(Clone, PartialEq, Eq, derive_more::Debug, serde::Serialize)]
+#[debug("ClientData(..)")]
+pub struct ClientData(serde_json::Value);
+
+impl ClientData {
+    /// Any JSON.
+    pub fn new(data: serde_json::Value) -> Self {
+        Self(data)
+    }
+
+    /// The JSON.
+    pub fn json(&self) -> &serde_json::Value {
+        &self.0
+    }
+}
+
+/// A call that no claim is behind, for a kit that learns of a later change at the peer.
+pub fn external_call<R>(
+    claim_id: Uuid,
+    partition: Partition,
+    request: R,
+    reference: Option<String>,
+    created_at: SystemTime,
+) -> Call<R> {
+    let age = created_at.elapsed().unwrap_or_default();
+    Call { claim_id, partition, request, reference, created_at, age }
 }
 
 /// A claimed request, as the claim has it.
@@ -69,6 +153,11 @@ impl<R> Call<R> {
     /// The request as it was first made.
     pub fn request(&self) -> &R {
         &self.request
+    }
+
+    /// The request, for [`Effect::prepare`] to complete.
+    pub fn request_mut(&mut self) -> &mut R {
+        &mut self.request
     }
 
     /// The peer's own name for the effect, once it has replied [pending](Reply::Pending).
@@ -101,6 +190,8 @@ pub enum Reply<A> {
     Settled(A),
     /// It is under way, and the peer knows it by this reference (1-255 bytes).
     Pending(String),
+    /// As `Pending`, and the client must act. Give the data again at every recovery.
+    NeedsClient(String, ClientData),
 }
 
 /// What [`Effect::recover`] learned.

@@ -7,25 +7,24 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
-    effect::{Call, Effect, Progress, Recovery, Reply},
+    effect::{Call, ClientData, Effect, NotDone, Progress, Recovery, Reply},
+    finish::{call_of, finish, made_retryable, seen, unknown},
+    rules::{self, Arrival, Event, Seen, Step},
     service::External,
 };
 use crate::{
     codec::Codec,
     error::{BoxError, Error, ErrorKind},
-    identity::{Partition, check_text},
+    identity::check_text,
     outcome::Outcome,
     store::{
         claim_row::HeldClaim,
         leases::{self, IfBusy, Locked},
     },
-    stored::Slot,
-    time::from_stored_time,
-    tx::{
-        handle::{Tx, step},
-        work::Work,
-    },
+    tx::{handle::Tx, work::Work},
 };
+
+pub(super) type Answered<T> = (Progress<T>, Option<ClientData>);
 
 pub(super) enum Turn<'a, X: Effect, C> {
     Replay(Outcome<X::Output>),
@@ -35,7 +34,7 @@ pub(super) enum Turn<'a, X: Effect, C> {
 pub(super) struct Holder<'a, X: Effect, C> {
     external: &'a External<X, C>,
     claim: HeldClaim,
-    fence: i64,
+    held: Seen,
     call: Call<X::Request>,
     /// The time-out counts from here, so that a stall cannot start a call after the lease.
     leased_at: Instant,
@@ -46,14 +45,18 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> Turn<'_, X, C> {
     pub(super) async fn take(
         self,
         pool: &DatabaseConnection,
-    ) -> Result<Progress<X::Output>, Error> {
+    ) -> Result<Answered<X::Output>, Error> {
         match self {
-            Self::Replay(outcome) => Ok(Progress::Finished(outcome)),
+            Self::Replay(outcome) => Ok((Progress::Finished(outcome), None)),
             Self::Hold(holder) => {
                 let (operation, claim_id) =
                     (holder.external.operation.settings.name, holder.claim.claim_id);
                 let span = tracing::info_span!("onetime.run", operation, %claim_id);
-                holder.attempt(pool).instrument(span).await
+                holder
+                    .attempt(pool)
+                    .instrument(span)
+                    .await
+                    .map_err(|error| made_retryable(claim_id, error))
             }
         }
     }
@@ -79,63 +82,92 @@ impl<'a, X: Effect, C: Codec<X::Request> + Codec<X::Output>> Holder<'a, X, C> {
     ) -> Result<Turn<'a, X, C>, Error> {
         let mut locked =
             leases::lock(tx, claim, IfBusy::Skip).await?.ok_or(ErrorKind::InProgress)?;
-        if let Some(outcome) = external.operation.replay(claim, &locked.stored)? {
-            return Ok(Turn::Replay(outcome));
+        match rules::arrive(seen(&locked)) {
+            Arrival::Replay => {
+                let outcome = external.operation.replay(claim, &locked.stored)?;
+                Ok(Turn::Replay(outcome.ok_or(ErrorKind::CorruptStore)?))
+            }
+            Arrival::Busy => Err(ErrorKind::InProgress.into()),
+            Arrival::TakeOver => {
+                locked.take_over(tx, external.lease_ms()).await?;
+                Self::of(external, &locked).map(Turn::Hold)
+            }
         }
-        if locked.lease_is_live {
-            return Err(ErrorKind::InProgress.into());
-        }
-        locked.take_over(tx, external.lease_ms()).await?;
-        Self::of(external, &locked).map(Turn::Hold)
     }
 
     fn of(external: &'a External<X, C>, locked: &Locked) -> Result<Self, Error> {
-        let call = call_of(external, locked)?;
-        let (claim, fence) = (locked.claim.clone(), locked.fence);
-        Ok(Self { external, claim, fence, call, leased_at: locked.read_at })
+        let (call, claim) = (call_of(external, locked)?, locked.claim.clone());
+        Ok(Self { external, claim, held: seen(locked), call, leased_at: locked.read_at })
     }
 
-    async fn attempt(mut self, pool: &DatabaseConnection) -> Result<Progress<X::Output>, Error> {
-        let reply = match self.recover(pool).await? {
-            Some(reply) => reply,
-            // After an error the lease runs on: the call may still be on its way.
-            None => self.bounded("execute", self.external.effect.execute(&self.call)).await?,
-        };
-        match reply {
-            Reply::Pending(reference) => {
-                check_text(ErrorKind::OutcomeUnknown, "the peer's reference", &reference, 255)?;
-                leases::set_lease(pool, &self.claim, self.fence, 0, Some(&reference)).await?;
-                Ok(Progress::Pending(self.claim.claim_id))
-            }
-            Reply::Settled(answer) => match self.finish(pool, answer).await {
-                Ok(outcome) => Ok(Progress::Finished(outcome)),
-                Err(error) => Err(self.give_up(pool, error).await),
-            },
+    async fn attempt(mut self, pool: &DatabaseConnection) -> Result<Answered<X::Output>, Error> {
+        let claim_id = self.claim.claim_id;
+        // The caller's answer if the holder stops now. Steps that only tidy up leave it alone.
+        let mut result = Err(unknown(claim_id, "the peer denies what it once reported"));
+        let (mut step, mut reply) = (rules::first_step(self.held), None);
+        loop {
+            let stepped = match step {
+                Step::Execute | Step::Recover => self.ask(step).await.map(|answered| {
+                    reply = answered;
+                    match reply {
+                        Some(Reply::Settled(_)) => Event::Settled,
+                        Some(Reply::Pending(_) | Reply::NeedsClient(..)) => Event::Pending,
+                        None => Event::Absent,
+                    }
+                }),
+                Step::Renew => self.renew(pool).await.map(|()| Event::Written),
+                Step::Finish | Step::Park => self.store(pool, reply.take()).await.map(|answered| {
+                    result = Ok(answered);
+                    Event::Written
+                }),
+                Step::Remember => Ok(tidied(leases::remember_settled(pool, &self.claim).await)),
+                Step::LetGo => Ok(tidied(self.set_lease(pool, 0, None).await)),
+                Step::Stop => return result,
+            };
+            let event = stepped.unwrap_or_else(|error| {
+                let is_not_done =
+                    std::error::Error::source(&error).is_some_and(|cause| cause.is::<NotDone>());
+                result = Err(error);
+                if is_not_done { Event::NotDone } else { Event::Failed }
+            });
+            step = rules::next_step(self.held, step, event);
         }
     }
 
-    /// `None` clears this holder to execute.
-    async fn recover(
-        &mut self,
+    /// `None` means that the peer does not have the effect.
+    async fn ask(&self, step: Step) -> Result<Option<Reply<X::Answer>>, Error> {
+        let (effect, call) = (&self.external.effect, &self.call);
+        if step == Step::Execute {
+            return self.bounded("execute", effect.execute(call)).await.map(Some);
+        }
+        Ok(match self.bounded("recover", effect.recover(call)).await? {
+            Recovery::Found(reply) => Some(reply),
+            Recovery::Absent => None,
+        })
+    }
+
+    /// Recovery has used up some of the lease.
+    async fn renew(&mut self, pool: &DatabaseConnection) -> Result<(), Error> {
+        self.leased_at = Instant::now();
+        let renewed = self.set_lease(pool, self.external.lease_ms(), None).await?;
+        renewed.then_some(()).ok_or_else(|| ErrorKind::InProgress.into())
+    }
+
+    async fn store(
+        &self,
         pool: &DatabaseConnection,
-    ) -> Result<Option<Reply<X::Answer>>, Error> {
-        if self.fence == 1 {
-            return Ok(None);
-        }
-        let error = match self.bounded("recover", self.external.effect.recover(&self.call)).await {
-            Ok(Recovery::Found(reply)) => return Ok(Some(reply)),
-            Ok(Recovery::Absent) if self.call.reference.is_none() => {
-                // Recovery has used up some of the lease.
-                self.leased_at = Instant::now();
-                let lease_ms = self.external.lease_ms();
-                let renewed =
-                    leases::set_lease(pool, &self.claim, self.fence, lease_ms, None).await?;
-                return if renewed { Ok(None) } else { Err(ErrorKind::InProgress.into()) };
+        reply: Option<Reply<X::Answer>>,
+    ) -> Result<Answered<X::Output>, Error> {
+        let (reference, for_client) = match reply.ok_or_else(Work::lost)? {
+            Reply::Settled(answer) => {
+                return Ok((Progress::Finished(self.finish(pool, answer).await?), None));
             }
-            Ok(Recovery::Absent) => self.unknown("the peer denies what it once reported pending"),
-            Err(error) => error,
+            Reply::Pending(reference) => (reference, None),
+            Reply::NeedsClient(reference, data) => (reference, Some(data)),
         };
-        Err(self.give_up(pool, error).await)
+        check_text(ErrorKind::OutcomeUnknown, "the peer's reference", &reference, 255)?;
+        self.set_lease(pool, 0, Some(&reference)).await?;
+        Ok((Progress::Pending(self.claim.claim_id), for_client))
     }
 
     async fn finish(
@@ -145,13 +177,24 @@ impl<'a, X: Effect, C: Codec<X::Request> + Codec<X::Output>> Holder<'a, X, C> {
     ) -> Result<Outcome<X::Output>, Error> {
         Work::run(pool, async |tx| {
             let locked = leases::lock(tx, &self.claim, IfBusy::Wait).await?;
-            let locked = locked.ok_or_else(|| self.unknown("the claim was released meanwhile"))?;
-            if locked.fence != self.fence && locked.stored.codec.is_none() {
+            let locked = locked
+                .ok_or_else(|| unknown(self.claim.claim_id, "the claim was released meanwhile"))?;
+            let now = seen(&locked);
+            if !now.is_finished && !rules::may_finish(now, self.held.fence) {
                 return Err(ErrorKind::InProgress.into());
             }
             finish(self.external, tx, &locked, answer).await
         })
         .await
+    }
+
+    async fn set_lease(
+        &self,
+        pool: &DatabaseConnection,
+        lease_ms: i64,
+        reference: Option<&str>,
+    ) -> Result<bool, Error> {
+        leases::set_lease(pool, &self.claim, self.held.fence, lease_ms, reference).await
     }
 
     async fn bounded<T>(
@@ -160,59 +203,21 @@ impl<'a, X: Effect, C: Codec<X::Request> + Codec<X::Output>> Holder<'a, X, C> {
         call: impl Future<Output = Result<T, BoxError>>,
     ) -> Result<T, Error> {
         let left = self.external.timeout.saturating_sub(self.leased_at.elapsed());
-        let timed_out = || self.unknown(&format!("`{what}` timed out"));
+        let went_wrong = |how: &str| unknown(self.claim.claim_id, &format!("`{what}` {how}"));
         if left.is_zero() {
-            return Err(timed_out());
+            return Err(went_wrong("timed out"));
         }
-        let answer = tokio::time::timeout(left, call).await.map_err(|_| timed_out())?;
-        answer.map_err(|cause| self.unknown(&format!("`{what}` failed")).with_source(cause))
-    }
-
-    /// Ends the lease early, so that a retry need not wait for it. If this fails, it runs out.
-    async fn give_up(&self, pool: &DatabaseConnection, error: Error) -> Error {
-        drop(leases::set_lease(pool, &self.claim, self.fence, 0, None).await);
-        error
-    }
-
-    fn unknown(&self, why: &str) -> Error {
-        Error::new(ErrorKind::OutcomeUnknown, format!("claim {}: {why}", self.claim.claim_id))
+        let answer = tokio::time::timeout(left, call).await.map_err(|_| went_wrong("timed out"))?;
+        answer.map_err(|cause| {
+            let asked_for = cause.downcast_ref::<NotDone>().map(|not_done| not_done.retry_after);
+            went_wrong("failed")
+                .with_retry_after(asked_for.unwrap_or(Duration::from_secs(1)))
+                .with_source(cause)
+        })
     }
 }
 
-/// Runs the finishing handler and stores its result, or replays the one that is stored.
-pub(super) async fn finish<X: Effect, C: Codec<X::Request> + Codec<X::Output>>(
-    external: &External<X, C>,
-    tx: &Tx<'_>,
-    locked: &Locked,
-    answer: X::Answer,
-) -> Result<Outcome<X::Output>, Error> {
-    if let Some(outcome) = external.operation.replay(&locked.claim, &locked.stored)? {
-        return Ok(outcome);
-    }
-    let call = call_of(external, locked)?;
-    let step = step(tx);
-    locked.arm_guard(tx).await?;
-    let admission = external.operation.admission(tx, locked.claim.clone(), step);
-    let output = external.effect.finish(admission.tx(), &call, answer).await?;
-    admission.complete(output).await
-}
-
-fn call_of<X: Effect, C: Codec<X::Request>>(
-    external: &External<X, C>,
-    locked: &Locked,
-) -> Result<Call<X::Request>, Error> {
-    Ok(Call {
-        claim_id: locked.claim.claim_id,
-        partition: Partition::new(&locked.partition)?,
-        request: external.operation.settings.storage.decode(
-            Slot::Request,
-            &external.operation.codec,
-            &locked.claim,
-            &locked.context_codec,
-            &locked.context,
-        )?,
-        reference: locked.reference.clone(),
-        created_at: from_stored_time(locked.created_at),
-        age: Duration::from_millis(locked.age_ms.max(0).unsigned_abs()),
-    })
+/// If the lease cannot be ended it runs out, and if a settlement cannot be noted a sweep finds it again.
+fn tidied<T>(written: Result<T, Error>) -> Event {
+    written.map_or(Event::Failed, |_| Event::Written)
 }

@@ -38,13 +38,15 @@
 //! # Ok(()) }
 //! ```
 
-mod effect;
+pub(crate) mod effect;
+mod finish;
 mod holder;
+mod rules;
 mod run;
 mod service;
 mod sweep;
 
-pub use effect::{Call, Effect, Progress, Recovery, Reply};
+pub use effect::{Call, ClientData, Effect, NotDone, Progress, Recovery, Reply};
 pub use run::MAX_REQUEST_BYTES;
 pub use service::External;
 pub use sweep::Swept;

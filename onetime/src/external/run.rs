@@ -1,11 +1,14 @@
 //! The calls that start an effect, or finish one with an answer from elsewhere.
 
+use std::time::{Duration, SystemTime};
+
 use sea_orm::DatabaseConnection;
 use uuid::Uuid;
 
 use super::{
-    effect::{Effect, Progress},
-    holder::{self, Holder, Turn},
+    effect::{Call, ClientData, Effect, Progress},
+    finish::{finish, made_retryable},
+    holder::{Holder, Turn},
     service::External,
 };
 use crate::{
@@ -23,7 +26,7 @@ use crate::{
     stored::Slot,
     time::millis,
     tx::{
-        db::Db,
+        db::{Db, Place},
         handle::Tx,
         work::{Purpose, Work},
     },
@@ -35,8 +38,8 @@ pub const MAX_REQUEST_BYTES: usize = 256 << 10;
 impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
     /// Executes the request, recovers an earlier attempt at it, or replays its result.
     ///
-    /// After any error, retry with the same key: once the peer may have been called, the
-    /// claim and its id stay until it is finished or an operator releases it.
+    /// Once the peer may have been called, every error is retryable, and the claim and its id
+    /// stay until it is finished or an operator releases it. Retry with the same key.
     pub async fn run(
         &self,
         pool: &DatabaseConnection,
@@ -44,36 +47,71 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
         fingerprint: Fingerprint,
         request: &X::Request,
     ) -> Result<Progress<X::Output>, Error> {
+        Ok(self.run_for_client(pool, identity, fingerprint, request).await?.0)
+    }
+
+    /// As [`run`](Self::run). While the peer [needs the client](super::Reply::NeedsClient), it also
+    /// returns what the peer gave for that.
+    pub async fn run_for_client(
+        &self,
+        pool: &DatabaseConnection,
+        identity: &Identity,
+        fingerprint: Fingerprint,
+        request: &X::Request,
+    ) -> Result<(Progress<X::Output>, Option<ClientData>), Error> {
         self.check()?;
-        let (context_tag, context) = self.encode_request(request)?;
+        let (_, encoded) = self.encode_request(request)?;
         let is_replay = |turn: &Turn<'_, X, C>| matches!(turn, Turn::Replay(_));
-        let decision =
-            Work::scoped(pool, Purpose::Housekeeping, is_replay, async |tx| {
-                match self.operation.enter(tx, Request::new(identity, fingerprint)).await? {
-                    Entry::Won(claim, step) => {
-                        let context = self.operation.settings.storage.wrap(
-                            Slot::Request,
-                            &claim,
-                            context_tag,
-                            context,
-                        )?;
-                        leases::open(tx, &claim, self.lease_ms(), context).await?;
-                        let holder = Holder::first(self, tx, &claim).await?;
-                        step.finish();
-                        Ok(Turn::Hold(holder))
-                    }
-                    Entry::Found(claim, stored) => match self.operation.replay(&claim, &stored)? {
-                        Some(outcome) => Ok(Turn::Replay(outcome)),
-                        None => Holder::next(self, tx, &claim).await,
-                    },
+        let decision = Work::scoped(pool, Purpose::Guarded, is_replay, async |tx| {
+            match self.operation.enter(tx, Request::new(identity, fingerprint)).await? {
+                Entry::Won(claim, step) => {
+                    self.open(tx, &claim, identity, &encoded).await?;
+                    let holder = Holder::first(self, tx, &claim).await?;
+                    step.finish();
+                    Ok(Turn::Hold(holder))
                 }
-            });
+                Entry::Found(claim, stored) => {
+                    let turn = match self.operation.replay(&claim, &stored) {
+                        Ok(Some(outcome)) => Ok(Turn::Replay(outcome)),
+                        Ok(None) => Holder::next(self, tx, &claim).await,
+                        Err(error) => Err(error),
+                    };
+                    turn.map_err(|error| made_retryable(claim.claim_id, error))
+                }
+            }
+        });
         observe(self.operation.settings.name, decision, is_replay).await?.take(pool).await
     }
 
+    /// Runs the host's local step while the claim's guard is still armed, and then starts the lease.
+    async fn open(
+        &self,
+        tx: &Tx<'_>,
+        claim: &HeldClaim,
+        identity: &Identity,
+        request: &[u8],
+    ) -> Result<(), Error> {
+        let codec = &self.operation.codec;
+        let mut call = Call {
+            claim_id: claim.claim_id,
+            partition: identity.partition().clone(),
+            request: codec::decode::<X::Request>(codec, Codec::<X::Request>::tag(codec), request)?,
+            reference: None,
+            created_at: SystemTime::now(),
+            age: Duration::ZERO,
+        };
+        self.effect.prepare(&tx.under_claim(claim.claim_id), &mut call).await?;
+        tx.check_no_child_is_open()?;
+        let (tag, bytes) = self.encode_request(&call.request)?;
+        let context = self.operation.settings.storage.wrap(Slot::Request, claim, tag, bytes)?;
+        leases::open(tx, claim, self.lease_ms(), context).await
+    }
+
     /// Finishes a claim with an answer that reached you another way, such as by webhook. If it
-    /// is finished already, its result is replayed. `None` means that this operation has no
-    /// such claim, or no longer keeps its result.
+    /// is finished already, its result is replayed, and a [contradiction](Effect::contradiction) is
+    /// reported. `None` means that this operation has no such claim, or no longer keeps its result.
+    ///
+    /// Every error is retryable, with the cause as its source.
     pub async fn settle(
         &self,
         db: &impl Db,
@@ -81,19 +119,28 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
         answer: X::Answer,
     ) -> Result<Option<Outcome<X::Output>>, Error> {
         self.check()?;
-        Work::run(db, async |tx| {
-            let Some(claim) = self.locate(tx, claim_id).await? else { return Ok(None) };
-            let Some(locked) = leases::lock(tx, &claim, IfBusy::Wait).await? else {
+        let mut found = None;
+        let settled = Work::run(db, async |tx| {
+            found = self.locate(tx, claim_id).await?;
+            let Some(claim) = &found else { return Ok(None) };
+            let Some(locked) = leases::lock(tx, claim, IfBusy::Wait).await? else {
                 return Ok(None);
             };
-            let replayed = self.operation.replay(&claim, &locked.stored);
-            match replayed {
-                Ok(None) => holder::finish(self, tx, &locked, answer).await.map(Some),
-                Err(error) if error.kind() == ErrorKind::ResultExpired => Ok(None),
-                replayed => replayed,
+            let is_expired = |error: Error| error.kind() == ErrorKind::ResultExpired;
+            if self.operation.replay(claim, &locked.stored).is_err_and(is_expired) {
+                return Ok(None);
             }
-        })
-        .await
+            finish(self, tx, &locked, answer).await.map(Some)
+        });
+        let error = match settled.await {
+            Ok(outcome) => return Ok(outcome),
+            Err(error) => error,
+        };
+        // The caller's transaction is lost, so there the claim's next sweep must remember it.
+        if let (Place::Pool(pool), Some(claim)) = (db.place(), &found) {
+            drop(leases::remember_settled(pool, claim).await);
+        }
+        Err(made_retryable(claim_id, error))
     }
 
     pub(super) async fn locate(

@@ -34,6 +34,8 @@ pub struct Swept {
 impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
     /// Does for each unfinished claim that nobody holds what its client's retry would have
     /// done. It is safe on every replica at once.
+    ///
+    /// After a claim's first few tries, sweeps leave it for half its age, from 30 seconds to 6 hours.
     pub async fn sweep(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
         self.check()?;
         let settings = &self.operation.settings;
@@ -82,6 +84,6 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
             let claim = self.locate(tx, claim_id).await?.ok_or(ErrorKind::NotFound)?;
             Holder::next(self, tx, &claim).await
         });
-        turn.await?.take(pool).await
+        Ok(turn.await?.take(pool).await?.0)
     }
 }

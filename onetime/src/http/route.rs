@@ -12,6 +12,11 @@ type Respond<S, T> = Box<dyn Fn(S, T) -> BoxFuture<'static, Response> + Send + S
 #[derive(Clone, Copy, Debug)]
 pub struct FinalResponse;
 
+/// In a response's extensions, this has the `Idempotency-Key` layer roll back and store nothing,
+/// whatever its status. A retry then runs the handler again.
+#[derive(Clone, Copy, Debug)]
+pub struct ProvisionalResponse;
+
 /// The settings that every kit's route has. `S` is the router's state, and `T` is what the route's
 /// work leaves for the response.
 #[derive(derive_more::Debug)]

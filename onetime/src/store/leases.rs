@@ -16,6 +16,9 @@ use crate::{
     tx::{db::Db, handle::Tx, work::Work},
 };
 
+/// The `expires_at` of an unfinished claim that the peer has settled. No version prunes before then.
+const SETTLED_MARK: i64 = i64::MAX;
+
 /// An external claim, read under its row lock.
 pub(crate) struct Locked {
     pub claim: HeldClaim,
@@ -30,6 +33,7 @@ pub(crate) struct Locked {
     pub context_codec: String,
     pub context: Vec<u8>,
     pub reference: Option<String>,
+    pub peer_has_settled: bool,
 }
 
 /// Turns a fresh claim into one that may commit unfinished, held under fence 1.
@@ -81,7 +85,7 @@ pub(crate) async fn lock(
     let text = format!(
         "SELECT {STORED}, fence, lease_until - {{now}} AS lease_left, created_at, context_codec, \
          {{now}} - created_at AS age, partition_name, \
-         context, peer_reference FROM {{onetime_claims}} {{by_id}} \
+         context, peer_reference, expires_at FROM {{onetime_claims}} {{by_id}} \
          WHERE id = ? AND claim_id = ? AND fence IS NOT NULL {mark_busy} {lock}"
     );
     let select = Sql::new(&claim.schema, text).bind(&claim.id[..]).bind(claim.claim_id);
@@ -100,6 +104,7 @@ pub(crate) async fn lock(
         context_codec: row.try_get("", "context_codec")?,
         context: row.try_get::<Option<_>>("", "context")?.unwrap_or_default(),
         reference: row.try_get("", "peer_reference")?,
+        peer_has_settled: row.try_get::<Option<i64>>("", "expires_at")?.is_some(),
     }))
 }
 
@@ -137,14 +142,31 @@ pub(crate) async fn set_lease(
     Ok(Work::housekeeping(pool, async |tx| update.execute(tx).await).await? == 1)
 }
 
-/// A page of the operation's unfinished claims that nobody holds, in order of id.
+/// Notes that the peer has settled a claim whose result could not be stored.
+pub(crate) async fn remember_settled(
+    pool: &DatabaseConnection,
+    claim: &HeldClaim,
+) -> Result<u64, Error> {
+    let text = "UPDATE {onetime_claims} {by_id} SET expires_at = ? WHERE id = ? AND claim_id = ? AND completed_at IS NULL";
+    let update =
+        Sql::new(&claim.schema, text).bind(SETTLED_MARK).bind(&claim.id[..]).bind(claim.claim_id);
+    Work::housekeeping(pool, async |tx| update.execute(tx).await).await
+}
+
+/// A page of the operation's unfinished claims that nobody holds and that have rested, in order of
+/// id. The rest is worked out from the row, so all replicas share it.
 pub(crate) async fn unheld(
     pool: &DatabaseConnection,
     schema: &Schema,
     operation: &str,
     after: Uuid,
 ) -> Result<Vec<Uuid>, Error> {
-    let text = "SELECT claim_id FROM {onetime_claims} \
-        WHERE lease_until <= {now} AND operation = ? AND claim_id > ? ORDER BY claim_id LIMIT 200";
+    let (idle, age) = ("{now} - lease_until", "lease_until - created_at");
+    let has_rested =
+        format!("fence <= 3 OR {idle} >= 21600000 OR {idle} >= 30000 AND 2 * ({idle}) >= {age}");
+    let text = format!(
+        "SELECT claim_id FROM {{onetime_claims}} WHERE lease_until <= {{now}} AND operation = ? \
+         AND claim_id > ? AND ({has_rested}) ORDER BY claim_id LIMIT 200"
+    );
     Sql::new(schema, text).bind(operation).bind(after).column(pool, "claim_id").await
 }

@@ -19,6 +19,17 @@ pub enum Command {
         #[arg(long, default_value_t = 100)]
         limit: u32,
     },
+    /// List the peers' answers that disagree with a stored result
+    Contradictions {
+        /// The most to show
+        #[arg(long, default_value_t = 100)]
+        limit: u32,
+    },
+    /// Forget a claim's contradiction, once you have put your books right
+    Dismiss {
+        /// The claim id
+        id: Uuid,
+    },
     /// Delete an unfinished claim, once you have checked that its effect did not happen
     Release {
         /// The claim id
@@ -58,6 +69,26 @@ impl Command {
             Self::Show(show) => show.run(admin).await?,
             Self::List { limit } => Record::default()
                 .table("claims", claims.unfinished(db, limit).await?.iter().map(summary)),
+            Self::Contradictions { limit } => {
+                let all = claims.contradictions(db, limit).await?;
+                Record::default().table(
+                    "contradictions",
+                    all.iter().map(|one| {
+                        Record::default()
+                            .with("id", one.claim_id)
+                            .with("operation", &one.operation)
+                            .with("partition", &one.partition)
+                            .time("created_at", one.created_at)
+                            .with("detail", &one.detail)
+                    }),
+                )
+            }
+            Self::Dismiss { id } => match claims.dismiss(db, id).await? {
+                true => Record::default().with("dismissed", id),
+                false => {
+                    return Err(Error::new(ErrorKind::NotFound, "this claim has no contradiction"));
+                }
+            },
             Self::Release { id, dry_run } => {
                 let claim = if dry_run {
                     claims.releasable(db, id).await?
@@ -109,4 +140,5 @@ fn summary(claim: &Claim) -> Record {
         .time("created_at", claim.created_at)
         .with("attempts", claim.attempts)
         .with("reference", &claim.reference)
+        .with("peer_has_settled", claim.peer_has_settled)
 }

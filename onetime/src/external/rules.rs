@@ -1,0 +1,91 @@
+//! The protocol's decisions, with no I/O. `docs/external-effects.md` draws them.
+
+#[cfg(test)]
+mod tests;
+
+/// What a claim's row says, read under its lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Seen {
+    pub is_finished: bool,
+    pub lease_is_live: bool,
+    /// Counts the holders.
+    pub fence: i64,
+    /// The peer has once reported the effect, as pending or as settled.
+    pub peer_has_it: bool,
+}
+
+/// What a retry or a sweep does with a claim that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arrival {
+    Replay,
+    Busy,
+    TakeOver,
+}
+
+/// What a holder does next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Step {
+    Execute,
+    Recover,
+    /// Starts the lease afresh, if this is still the latest holder.
+    Renew,
+    /// Stores the result with the host's writes.
+    Finish,
+    /// Records that the peer has settled, so that the claim is never reaped or executed.
+    Remember,
+    /// Records the peer's reference, and ends the lease.
+    Park,
+    /// Ends the lease, so that a retry need not wait.
+    LetGo,
+    /// Answers the caller. A lease that has not been ended runs on.
+    Stop,
+}
+
+/// How a step went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Event {
+    Settled,
+    Pending,
+    Absent,
+    /// The peer answered that it did nothing.
+    NotDone,
+    /// The database did what the step asked.
+    Written,
+    /// An error, a time-out, or a newer holder.
+    Failed,
+}
+
+pub(super) fn arrive(seen: Seen) -> Arrival {
+    match seen {
+        Seen { is_finished: true, .. } => Arrival::Replay,
+        Seen { lease_is_live: true, .. } => Arrival::Busy,
+        Seen { .. } => Arrival::TakeOver,
+    }
+}
+
+/// Only the holder that made the claim knows that nobody has called the peer.
+pub(super) fn first_step(held: Seen) -> Step {
+    if held.fence == 1 { Step::Execute } else { Step::Recover }
+}
+
+/// `held` is the row as this holder took it.
+pub(super) fn next_step(held: Seen, step: Step, event: Event) -> Step {
+    match (step, event) {
+        (Step::Execute | Step::Recover, Event::Settled) => Step::Finish,
+        (Step::Execute | Step::Recover, Event::Pending) => Step::Park,
+        (Step::Execute, Event::NotDone) => Step::LetGo,
+        // The call may still be on its way, so the lease runs on.
+        (Step::Execute, _) => Step::Stop,
+        (Step::Recover, Event::Absent) if !held.peer_has_it => Step::Renew,
+        (Step::Recover, _) => Step::LetGo,
+        (Step::Renew, Event::Written) => Step::Execute,
+        (Step::Finish, Event::Failed) => Step::Remember,
+        (Step::Remember, _) => Step::LetGo,
+        (Step::Renew | Step::Finish | Step::Park | Step::LetGo | Step::Stop, _) => Step::Stop,
+    }
+}
+
+/// Whether the holder of `fence` may store a result.
+pub(super) fn may_finish(seen: Seen, fence: i64) -> bool {
+    !seen.is_finished && seen.fence == fence
+}
