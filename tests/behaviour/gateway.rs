@@ -72,14 +72,14 @@ pub async fn end_leases(t: &TestDb) {
 
 /// Answers only as often as the test allows.
 #[derive(Clone)]
-struct Slow {
+pub struct Slow {
     inner: TestGateway,
     charges: Arc<Semaphore>,
     recoveries: Arc<Semaphore>,
 }
 
 impl Slow {
-    fn new(charges: usize, recoveries: usize) -> Self {
+    pub fn new(charges: usize, recoveries: usize) -> Self {
         Self {
             inner: TestGateway::new(),
             charges: Semaphore::new(charges).into(),

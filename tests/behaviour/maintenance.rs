@@ -159,6 +159,17 @@ async fn erasing_a_partition_leaves_the_others(t: &TestDb) {
             let route = links.route(t.db.clone(), async |(), _, _| Ok::<_, Error>(())).at("/r");
             Visitor::opening(&route, &token).await.send("POST", "").await;
 
+            let charge = onetime_payment::Charge::new(scope.key(n).unwrap(), 1, "eur").unwrap();
+            let imported = onetime_payment::Payments::new()
+                .import(&t.db, &charge, &format!("{name}{n}"))
+                .await
+                .unwrap();
+            let (schema, partition) = (Schema::default(), tenant(name));
+            let reported = onetime::transaction(&t.db, async |tx| {
+                kit::report_contradiction(tx, &schema, "o", &partition, imported, "").await
+            });
+            reported.await.unwrap();
+
             // With no handlers, the event is logged and not claimed.
             let hooks =
                 Webhooks::new(Provider::stripe(), Endpoint::new(tenant(name), ["secret"])).unwrap();
@@ -174,7 +185,7 @@ async fn erasing_a_partition_leaves_the_others(t: &TestDb) {
     for dry_run in [true, false] {
         let tally =
             maintenance(t).batch_size(2).dry_run(dry_run).erase(&tenant("leaves")).await.unwrap();
-        assert_eq!(tally.tables().count(), 11);
+        assert_eq!(tally.tables().count(), 13);
         for (table, rows) in tally.tables() {
             assert_eq!((rows, t.count(table).await), (3, if dry_run { 6 } else { 3 }), "{table}");
         }

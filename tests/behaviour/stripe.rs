@@ -17,7 +17,8 @@ suite!(every: [
     a_dropped_connection_ends_in_one_charge,
     an_answer_that_proves_nothing_is_unknown,
     a_forgotten_key_is_never_executed_again,
-    a_busy_account_is_paged_then_searched,
+    recovery_on_a_busy_account_costs_one_read,
+    a_throttled_call_is_described_and_the_next_retry_goes_ahead,
     a_processing_intent_is_settled_by_its_webhook,
 ]);
 
@@ -113,20 +114,45 @@ async fn a_forgotten_key_is_never_executed_again(t: &TestDb) {
     assert_eq!((shop.stripe.captures(), calls), (1, 2));
 }
 
-async fn a_busy_account_is_paged_then_searched(t: &TestDb) {
+async fn recovery_on_a_busy_account_costs_one_read(t: &TestDb) {
     let shop = Shop::open(t).await;
-    for (name, others) in [("paged", 250), ("searched", 2000)] {
-        shop.fail(name, "pm_card", Fault::DropAfterCharging).await;
+    let crowd = |name| {
         let other = |n| json!({ "id": format!("pi_{name}{n}"), "status": "canceled", "created": u64::MAX, "metadata": {} });
-        shop.stripe.account().intents.extend((0..others).map(other));
-        shop.stripe.account().search_lags = true;
-        if name == "searched" {
-            assert_eq!(kind(shop.pay(name, "pm_card").await), OutcomeUnknown);
-            shop.stripe.account().search_lags = false;
-        }
+        shop.stripe.account().intents.extend((0..2100).map(other));
+    };
+    shop.stripe.account().search_lags = true;
+    for (name, fault) in
+        [("unseen", Fault::DropBeforeCharging), ("charged", Fault::DropAfterCharging)]
+    {
+        shop.fail(name, "pm_card", fault).await;
+        crowd(name);
+        shop.stripe.account().requests.clear();
         assert!(matches!(shop.pay(name, "pm_card").await.unwrap().status(), Status::Captured(_)));
+        assert!(shop.stripe.account().requests.iter().map(|request| request.0).eq(["GET", "POST"]));
     }
-    assert_eq!(shop.stripe.account().calls.len(), 2);
+    // Stripe repeats its 500, so only the lists and the search can tell.
+    shop.fail("failed", "pm_card", Fault::FailAfterCharging).await;
+    crowd("failed");
+    assert_eq!(kind(shop.pay("failed", "pm_card").await), OutcomeUnknown);
+    shop.stripe.account().search_lags = false;
+    end_leases(t).await;
+    assert!(matches!(shop.pay("failed", "pm_card").await.unwrap().status(), Status::Captured(_)));
+    assert_eq!(shop.stripe.captures(), 3);
+}
+
+async fn a_throttled_call_is_described_and_the_next_retry_goes_ahead(t: &TestDb) {
+    let shop = Shop::open(t).await;
+    shop.stripe.account().faults.push_back(Fault::Refuse(
+        429,
+        "invalid_request_error",
+        "rate_limit",
+    ));
+    let error = shop.pay("k", "pm_card").await.unwrap_err().to_string();
+    assert!(
+        ["429", "rate_limit", "req_standin"].iter().all(|part| error.contains(part)),
+        "{error}"
+    );
+    assert!(matches!(shop.pay("k", "pm_card").await.unwrap().status(), Status::Captured(_)));
 }
 
 async fn a_processing_intent_is_settled_by_its_webhook(t: &TestDb) {

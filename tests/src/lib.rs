@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "not published")]
 
+pub mod books;
 mod database;
 #[cfg(doctest)]
 mod manual;

@@ -83,5 +83,6 @@ impl Admin {
             .with(self.outbox())
             .with(self.links())
             .with(self.webhooks())
+            .with(onetime_payment::Payments::new().schema(self.schema.clone()))
     }
 }

@@ -1,9 +1,10 @@
-use std::{collections::BTreeMap, fmt};
+use std::time::Duration;
 
 use onetime::{Error, ErrorKind, Fingerprint, Identity};
-use serde::{Deserialize, Serialize};
 
-/// A client's request for a charge. A retry must repeat its amount, currency and details.
+use crate::Terms;
+
+/// A client's request for a charge. A retry must repeat its amount, currency, details and options.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Charge {
@@ -11,36 +12,78 @@ pub struct Charge {
     terms: Terms,
 }
 
-/// What is to be charged. A gateway charge keeps it until it is settled.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
-    amount: i64,
-    currency: String,
-    details: BTreeMap<String, String>,
+/// The builder methods that charges, captures and refunds share.
+macro_rules! common_options {
+    () => {
+        /// Binds something else that changes the effect, such as an order's id. Your ledger can read it.
+        pub fn detail(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+            self.terms.details.insert(name.into(), value.to_string());
+            self
+        }
+
+        /// Stores a value with the payment at the provider.
+        pub fn metadata(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+            self.terms.more.options.metadata.insert(name.into(), value.to_string());
+            self
+        }
+
+        /// Sends any other parameter as the provider names it, such as `shipping[name]`.
+        pub fn parameter(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+            self.terms.more.options.parameters.insert(name.into(), value.to_string());
+            self
+        }
+    };
 }
+
+pub(crate) use common_options;
 
 impl Charge {
     /// A charge of a positive amount in minor units, such as cents. The currency is three
     /// letters in any case. The identity is the account's scope with the client's key.
     pub fn new(identity: Identity, amount: i64, currency: &str) -> Result<Self, Error> {
         let currency = currency.trim();
-        if amount <= 0 {
-            return Err(Error::new(ErrorKind::InvalidRequest, "the amount must be above zero"));
-        }
+        check_amount(amount)?;
         if currency.len() != 3 || !currency.bytes().all(|byte| byte.is_ascii_alphabetic()) {
             return Err(Error::new(
                 ErrorKind::InvalidRequest,
                 "the currency must be a code of three letters",
             ));
         }
-        let terms =
-            Terms { amount, currency: currency.to_ascii_lowercase(), details: BTreeMap::new() };
-        Ok(Self { identity, terms })
+        Ok(Self { identity, terms: Terms::new(amount, currency.to_ascii_lowercase()) })
     }
 
-    /// Binds something else that changes the effect, such as a payment method or an order's id.
-    pub fn detail(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-        self.terms.details.insert(name.into(), value.to_string());
+    common_options!();
+
+    /// Lets the gateway ask the customer to act, as for 3-D Secure. The answer then has an
+    /// [action](crate::Charged::action). If they have not acted `within` this time, the payment is
+    /// cancelled at the gateway and declined.
+    pub fn customer_action(mut self, within: Duration) -> Self {
+        self.terms.more.options.customer_action = Some(within);
+        self
+    }
+
+    /// With [`customer_action`](Self::customer_action), allows methods that send the browser away, and
+    /// says where it comes back to.
+    pub fn return_url(mut self, url: impl Into<String>) -> Self {
+        self.terms.more.options.return_url = Some(url.into());
+        self
+    }
+
+    /// Keeps the payment method, for charges when the customer is away.
+    pub fn save_card(mut self) -> Self {
+        self.terms.more.options.save_card = true;
+        self
+    }
+
+    /// Sends the money to a connected account.
+    pub fn destination(mut self, account: impl Into<String>) -> Self {
+        self.terms.more.options.destination = Some(account.into());
+        self
+    }
+
+    /// Keeps this much, in minor units, of what goes to the [destination](Self::destination).
+    pub fn application_fee(mut self, amount: i64) -> Self {
+        self.terms.more.options.application_fee = Some(amount);
         self
     }
 
@@ -54,25 +97,9 @@ impl Charge {
     }
 }
 
-impl Terms {
-    /// The amount, in minor units.
-    pub fn amount(&self) -> i64 {
-        self.amount
-    }
-
-    /// The currency, in lower case.
-    pub fn currency(&self) -> &str {
-        &self.currency
-    }
-
-    /// A [detail](Charge::detail).
-    pub fn detail(&self, name: &str) -> Option<&str> {
-        self.details.get(name).map(String::as_str)
-    }
-}
-
-impl fmt::Debug for Terms {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Terms").finish_non_exhaustive()
+pub(crate) fn check_amount(amount: i64) -> Result<(), Error> {
+    match amount {
+        1.. => Ok(()),
+        _ => Err(Error::new(ErrorKind::InvalidRequest, "the amount must be above zero")),
     }
 }

@@ -1,33 +1,106 @@
-use std::{fmt, time::Duration};
+//! What the kit asks of a payment provider.
 
 use onetime::{
-    BoxError, Db, Error, Tx,
-    external::{Call, Effect, External, Progress, Recovery, Reply, Swept},
+    BoxError, Error, ErrorKind,
+    external::{Call, Recovery, Reply},
 };
-use sea_orm::DatabaseConnection;
-use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-use crate::{Charge, Charged, Payments, Status, Terms};
+use crate::Terms;
 
 /// A payment provider. It is called with no database connection held.
+///
+/// In every call, an error means that it may have happened, unless it is a
+/// [`NotDone`](onetime::external::NotDone).
 pub trait Gateway: Send + Sync + 'static {
-    /// Charges, giving the provider `call.claim_id()` as its idempotency key. A decline is an
-    /// answer; an error means that the charge may have happened.
+    /// Charges, giving the provider `call.claim_id()` as its idempotency key. A decline is an answer.
     fn charge(
         &self,
         call: &Call<Terms>,
     ) -> impl Future<Output = Result<Reply<Settlement>, BoxError>> + Send;
 
-    /// Asks the provider what became of this claim id. Say absent only with proof, and only
-    /// while the provider still deduplicates on the id.
+    /// Asks the provider what became of this charge or hold. Say absent only with proof, and only
+    /// while the provider still deduplicates on the claim id.
     fn recover(
         &self,
         call: &Call<Terms>,
     ) -> impl Future<Output = Result<Recovery<Settlement>, BoxError>> + Send;
+
+    /// Judges a new request of any kind. An error refuses it, and leaves no claim. By default any
+    /// [option](crate::Options) is refused, so that none is dropped in silence.
+    fn accept(&self, terms: &mut Terms) -> Result<(), Error> {
+        match terms.options().is_empty() {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::Misconfigured, "this gateway takes no options")),
+        }
+    }
+
+    /// Cancels a payment that still waits for its customer, and says how it stands afterwards: the
+    /// customer may have been quicker. It is needed only for [customer action](crate::Charge::customer_action).
+    fn abandon(
+        &self,
+        _reference: &str,
+    ) -> impl Future<Output = Result<Reply<Settlement>, BoxError>> + Send {
+        async {
+            Err(Error::new(ErrorKind::Misconfigured, "this gateway cannot cancel a payment").into())
+        }
+    }
+
+    /// Reads the body of a verified webhook, for [`handle_event`](crate::GatewayPayments::handle_event).
+    /// `None` if it is not about one of our payments, or decides nothing.
+    fn read_event(
+        &self,
+        _body: &[u8],
+    ) -> impl Future<Output = Result<Option<Notice>, BoxError>> + Send {
+        async { Err(Error::new(ErrorKind::Misconfigured, "this gateway reads no events").into()) }
+    }
 }
 
-/// A gateway's final word.
+/// A provider that can hold money and take it later.
+pub trait HoldGateway: Gateway {
+    /// As [`charge`](Gateway::charge), answering [`Settlement::Authorized`].
+    fn authorize(
+        &self,
+        call: &Call<Terms>,
+    ) -> impl Future<Output = Result<Reply<Settlement>, BoxError>> + Send;
+
+    /// Takes the request's amount from the hold that [`Terms::payment_reference`] names.
+    fn capture(
+        &self,
+        call: &Call<Terms>,
+    ) -> impl Future<Output = Result<Reply<HoldEnd>, BoxError>> + Send;
+
+    /// Releases that hold.
+    fn cancel(
+        &self,
+        call: &Call<Terms>,
+    ) -> impl Future<Output = Result<Reply<HoldEnd>, BoxError>> + Send;
+
+    /// Asks how that hold has ended. It is absent for as long as the money is still held.
+    fn recover_hold(
+        &self,
+        call: &Call<Terms>,
+    ) -> impl Future<Output = Result<Recovery<HoldEnd>, BoxError>> + Send;
+}
+
+/// A provider that can give money back.
+pub trait RefundGateway: Gateway {
+    /// Refunds the request's amount of the payment that [`Terms::payment_reference`] names, with
+    /// `call.claim_id()` as the idempotency key.
+    fn refund(
+        &self,
+        call: &Call<Terms>,
+    ) -> impl Future<Output = Result<Reply<RefundEnd>, BoxError>> + Send;
+
+    /// As [`recover`](Gateway::recover), for a refund. It is also asked about refunds that have
+    /// succeeded, in case they have failed since.
+    fn recover_refund(
+        &self,
+        call: &Call<Terms>,
+    ) -> impl Future<Output = Result<Recovery<RefundEnd>, BoxError>> + Send;
+}
+
+/// A gateway's final word on a charge, or on a request for a hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Settlement {
@@ -35,134 +108,42 @@ pub enum Settlement {
     Captured(String),
     /// It was refused for good, with this code.
     Declined(String),
+    /// The money is held, under this id of the provider's.
+    Authorized(String),
 }
 
-/// Your writes for a settled charge. They commit with its stored result, once, whether a
-/// request, a webhook or a sweep settled it.
-pub trait Ledger: Send + Sync + 'static {
-    /// What clients get, and retries get again.
-    type Receipt: Serialize + DeserializeOwned + Send;
-
-    /// Records a capture. `reference` is the provider's id for it.
-    fn captured(
-        &self,
-        tx: &Tx<'_>,
-        call: &Call<Terms>,
-        reference: &str,
-    ) -> impl Future<Output = Result<Self::Receipt, Error>> + Send;
-
-    /// Records a decline. By default nothing is written.
-    fn declined(
-        &self,
-        _tx: &Tx<'_>,
-        _call: &Call<Terms>,
-        _code: &str,
-    ) -> impl Future<Output = Result<(), Error>> + Send {
-        async { Ok(()) }
-    }
+/// A gateway's final word on a capture or a cancellation, or on a hold that ended by itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HoldEnd {
+    /// This amount was taken, and the rest released.
+    Captured(i64),
+    /// Nothing was taken, for this reason, such as `expired`.
+    Released(String),
+    /// The request was refused with this code, and the money is still held.
+    Refused(String),
 }
 
-/// Charges through a [`Gateway`], from [`Payments::through`]. It is cheap to clone.
-#[must_use]
-pub struct GatewayPayments<G: Gateway, L: Ledger>(External<Charging<G, L>>);
-
-impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
-    pub(crate) fn new(name: &'static str, settings: &Payments, gateway: G, ledger: L) -> Self {
-        let external = External::new(name, Charging { gateway, ledger });
-        let external = settings.keyring.iter().cloned().fold(external, External::keyring);
-        Self(external.retention(settings.retention).schema(settings.schema.clone()))
-    }
-
-    /// See [`External::timeout`].
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self(self.0.timeout(timeout))
-    }
-
-    /// See [`External::lease`].
-    pub fn lease(self, lease: Duration) -> Self {
-        Self(self.0.lease(lease))
-    }
-
-    /// Charges, recovers an earlier attempt, or replays the result. After any error, or
-    /// [`Status::Pending`], the client retries with the same key.
-    pub async fn charge(
-        &self,
-        pool: &DatabaseConnection,
-        charge: &Charge,
-    ) -> Result<Charged<L::Receipt>, Error> {
-        Ok(
-            match self.0.run(pool, &charge.identity, charge.fingerprint()?, charge.terms()).await? {
-                Progress::Finished(outcome) => Charged::stored(outcome),
-                Progress::Pending(claim_id) => Charged::pending(claim_id),
-            },
-        )
-    }
-
-    /// Settles a charge with what the provider's webhook says. One that is settled already is
-    /// replayed, and an unknown or pruned one is `None`.
-    pub async fn settle(
-        &self,
-        db: &impl Db,
-        claim_id: Uuid,
-        settlement: Settlement,
-    ) -> Result<Option<Charged<L::Receipt>>, Error> {
-        Ok(self.0.settle(db, claim_id, settlement).await?.map(Charged::stored))
-    }
-
-    /// Recovers the charges whose clients never came back. See [`External::sweep`].
-    pub async fn sweep(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
-        self.0.sweep(pool).await
-    }
-
-    /// Sweeps once a minute until `shutdown` resolves. Spawn it at start-up.
-    pub async fn sweep_until(self, pool: DatabaseConnection, shutdown: impl Future) {
-        self.0.sweep_until(pool, shutdown).await;
-    }
+/// A gateway's word on a refund.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RefundEnd {
+    /// The money was sent back, under this id of the provider's. It can still fail later.
+    Refunded(String),
+    /// It failed for good, with this code.
+    Failed(String),
 }
 
-impl<G: Gateway, L: Ledger> Clone for GatewayPayments<G, L> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<G: Gateway, L: Ledger> fmt::Debug for GatewayPayments<G, L> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("GatewayPayments").field(&self.0).finish()
-    }
-}
-
-struct Charging<G, L> {
-    gateway: G,
-    ledger: L,
-}
-
-impl<G: Gateway, L: Ledger> Effect for Charging<G, L> {
-    type Request = Terms;
-    type Answer = Settlement;
-    type Output = Status<L::Receipt>;
-
-    async fn execute(&self, call: &Call<Terms>) -> Result<Reply<Settlement>, BoxError> {
-        self.gateway.charge(call).await
-    }
-
-    async fn recover(&self, call: &Call<Terms>) -> Result<Recovery<Settlement>, BoxError> {
-        self.gateway.recover(call).await
-    }
-
-    async fn finish(
-        &self,
-        tx: &Tx<'_>,
-        call: &Call<Terms>,
-        settlement: Settlement,
-    ) -> Result<Self::Output, Error> {
-        match settlement {
-            Settlement::Captured(reference) => {
-                self.ledger.captured(tx, call, &reference).await.map(Status::Captured)
-            }
-            Settlement::Declined(code) => {
-                self.ledger.declined(tx, call, &code).await.map(|()| Status::Declined(code))
-            }
-        }
-    }
+/// What a provider's webhook says. Each names the claim that made the charge, hold or refund.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// A charge, or a request for a hold, is decided.
+    Settled(Uuid, Settlement),
+    /// The customer's action failed on the payment with this reference. It is [abandoned](Gateway::abandon).
+    ActionFailed(Uuid, String),
+    /// The hold with this reference has ended.
+    HoldEnded(Uuid, String, HoldEnd),
+    /// A refund has succeeded or failed.
+    RefundEnded(Uuid, RefundEnd),
 }

@@ -21,7 +21,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! For a charge that leaves the database, see [`Payments::through`].
+//! For a charge that leaves the database, see [`Payments::through`]. Its service also has holds and refunds.
 //!
 //! # Features
 //!
@@ -32,14 +32,31 @@ pub mod testing;
 
 mod charge;
 mod charged;
+mod charging;
+mod checks;
+mod ending;
+mod events;
 mod gateway;
+mod holds;
+mod ledger;
+mod options;
 mod payments;
+mod records;
+mod refunds;
+mod service;
+mod steps;
 #[cfg(feature = "stripe")]
 mod stripe;
+mod terms;
 
-pub use charge::{Charge, Terms};
+pub use charge::Charge;
 pub use charged::{Charged, Status};
-pub use gateway::{Gateway, GatewayPayments, Ledger, Settlement};
+pub use gateway::{Gateway, HoldEnd, HoldGateway, Notice, RefundEnd, RefundGateway, Settlement};
+pub use ledger::{HoldLedger, Ledger, RefundLedger};
+pub use options::Options;
 pub use payments::Payments;
+pub use service::GatewayPayments;
+pub use steps::{Capture, Refund};
 #[cfg(feature = "stripe")]
-pub use stripe::Stripe;
+pub use stripe::{Stripe, Units};
+pub use terms::Terms;

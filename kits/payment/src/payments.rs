@@ -1,19 +1,29 @@
 use std::time::Duration;
 
-use onetime::{Db, Error, Keyring, Operation, Schema, Tx, Verdict};
+use onetime::{
+    Db, Error, ErrorKind, Fingerprint, Keyring, Operation, Schema, Tx, Verdict, kit::Work,
+};
 use serde::{Serialize, de::DeserializeOwned};
+use uuid::Uuid;
 
-use crate::{Charge, Charged, Gateway, GatewayPayments, Ledger, Status};
+use crate::{
+    Charge, Charged, Gateway, GatewayPayments, Ledger, Refund, Status, Terms,
+    records::{NewRecord, Records, State, scoped},
+    refunds::set_aside,
+    service::step_name,
+};
 
 /// Runs each charge once. It is cheap to clone.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Payments {
-    name: &'static str,
+    pub(crate) name: &'static str,
     pub(crate) retention: Duration,
     pub(crate) schema: Schema,
     pub(crate) keyring: Option<Keyring>,
     wait: Duration,
+    pub(crate) refund_window: Duration,
+    pub(crate) has_refunds: bool,
 }
 
 impl Default for Payments {
@@ -31,6 +41,8 @@ impl Payments {
             schema: Schema::default(),
             keyring: None,
             wait: Duration::ZERO,
+            refund_window: Duration::from_secs(400 * 24 * 60 * 60),
+            has_refunds: false,
         }
     }
 
@@ -59,6 +71,18 @@ impl Payments {
         Self { schema, ..self }
     }
 
+    /// Records each charge that is captured, so that it can be [refunded](Self::refund). Pass
+    /// these settings to `Maintenance::with`, which prunes the records.
+    pub fn with_refunds(self) -> Self {
+        Self { has_refunds: true, ..self }
+    }
+
+    /// How long a payment's record is kept after its capture, and so how long it can be refunded.
+    /// The default is 400 days. The record has the amount and the details.
+    pub fn refund_window(self, refund_window: Duration) -> Self {
+        Self { refund_window, ..self }
+    }
+
     /// Runs a charge whose whole effect is in the database. Never call a gateway from it.
     ///
     /// A capture or a decline commits with the effect's writes. [`Status::Pending`] keeps
@@ -69,16 +93,77 @@ impl Payments {
         charge: &Charge,
         effect: impl AsyncFnOnce(&Tx<'_>) -> Result<Status<T>, E>,
     ) -> Result<Charged<T>, E> {
-        let operation = Operation::new(self.name).retention(self.retention).wait(self.wait);
-        let operation = self.keyring.iter().cloned().fold(operation, Operation::keyring);
-        let operation = operation.schema(self.schema.clone()).classify(|status| match status {
-            Status::Pending => Verdict::RollBack,
-            Status::Captured(_) | Status::Declined(_) => Verdict::Store,
-        });
+        let recorded = async |tx: &Tx<'_>| {
+            let status = effect(tx).await?;
+            if self.has_refunds && matches!(status, Status::Captured(_)) {
+                let (id, partition) =
+                    (tx.claim_id().ok_or_else(Work::lost)?, charge.identity.partition());
+                let terms = &scoped(&charge.identity, charge.terms());
+                let new = NewRecord {
+                    id,
+                    partition,
+                    terms,
+                    state: State::Captured,
+                    reference: None,
+                    check_in: None,
+                };
+                Records(self).insert(tx, new).await?;
+            }
+            Ok(status)
+        };
+        let operation = self.operation(self.name);
         operation
-            .run(db, &charge.identity, charge.fingerprint()?, effect)
+            .run(db, &charge.identity, charge.fingerprint()?, recorded)
             .await
             .map(Charged::stored)
+    }
+
+    /// Gives back all or part of a local charge, once for its key. `effect` gets the refund's amount
+    /// with the charge's currency and details, and returns the receipt.
+    ///
+    /// More than is left is `wrong_state`, however many refunds race.
+    pub async fn refund<T: Serialize + DeserializeOwned, E: From<Error>>(
+        &self,
+        db: &impl Db,
+        refund: &Refund,
+        effect: impl AsyncFnOnce(&Tx<'_>, &Terms) -> Result<T, E>,
+    ) -> Result<Charged<T>, E> {
+        if !self.has_refunds {
+            return Err(Error::new(
+                ErrorKind::Misconfigured,
+                "call `with_refunds` when you build the service",
+            )
+            .into());
+        }
+        let Refund { identity, terms } = refund;
+        let limited = async |tx: &Tx<'_>| {
+            let mut terms = scoped(identity, terms);
+            set_aside(Records(self), tx, &mut terms).await?;
+            effect(tx, &terms).await.map(Status::Refunded)
+        };
+        let operation = self.operation(step_name(self, "refund"));
+        let outcome = operation.run(db, identity, Fingerprint::of(terms)?, limited).await?;
+        Ok(Charged::stored(outcome).for_payment(terms.payment_id()))
+    }
+
+    /// Makes a local charge from before [`with_refunds`](Self::with_refunds) refundable, as
+    /// [`GatewayPayments::import`] does. `reference` is your own unique name for it.
+    pub async fn import(
+        &self,
+        db: &impl Db,
+        charge: &Charge,
+        reference: &str,
+    ) -> Result<Uuid, Error> {
+        Records(self).import(db, &charge.identity, charge.terms(), reference).await
+    }
+
+    fn operation<T>(&self, name: &'static str) -> Operation<Status<T>> {
+        let operation = Operation::new(name).retention(self.retention).wait(self.wait);
+        let operation = self.keyring.iter().cloned().fold(operation, Operation::keyring);
+        operation.schema(self.schema.clone()).classify(|status| match status {
+            Status::Pending => Verdict::RollBack,
+            _ => Verdict::Store,
+        })
     }
 
     /// Charges through a gateway, with these settings. `ledger` writes what the gateway settles.
@@ -115,6 +200,6 @@ impl Payments {
         gateway: G,
         ledger: L,
     ) -> GatewayPayments<G, L> {
-        GatewayPayments::new(name, self, gateway, ledger)
+        GatewayPayments::new(self.clone().named(name), gateway, ledger)
     }
 }

@@ -1,30 +1,51 @@
-//! The parts of Stripe's answers that decide a charge.
+//! The parts of Stripe's answers that decide a payment. None is `Debug`, since an intent has a secret.
 
-use onetime::external::Reply;
+use onetime::external::{ClientData, Reply};
 use serde::Deserialize;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::Settlement;
+use super::units;
+use crate::{HoldEnd, RefundEnd, Settlement};
 
 #[derive(Deserialize)]
 pub(super) struct Intent {
     pub id: String,
-    status: String,
+    pub status: String,
+    currency: Option<String>,
+    amount_received: Option<i64>,
+    cancellation_reason: Option<String>,
+    client_secret: Option<String>,
+    next_action: Option<Value>,
     last_payment_error: Option<Fault>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Refund {
+    id: String,
+    status: Option<String>,
+    failure_reason: Option<String>,
     metadata: Option<Metadata>,
 }
 
 #[derive(Deserialize)]
 struct Metadata {
     onetime_claim_id: Option<String>,
+    onetime_hold_id: Option<String>,
+    onetime_refund_id: Option<String>,
+    onetime_customer_action: Option<String>,
+    onetime_units: Option<String>,
 }
 
 #[derive(Deserialize)]
 pub(super) struct Fault {
-    r#type: Option<String>,
-    code: Option<String>,
+    pub r#type: Option<String>,
+    pub code: Option<String>,
     decline_code: Option<String>,
-    param: Option<String>,
+    pub param: Option<String>,
+    /// The intent as the failed request left it.
+    pub payment_intent: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -33,59 +54,120 @@ pub(super) struct Refused {
 }
 
 #[derive(Deserialize)]
-pub(super) struct List {
-    pub data: Vec<Intent>,
+pub(super) struct List<T> {
+    pub data: Vec<T>,
     pub has_more: bool,
 }
 
-#[derive(Deserialize)]
-pub(super) struct Event {
-    pub r#type: String,
-    pub account: Option<String>,
-    pub data: EventData,
-}
-
-#[derive(Deserialize)]
-pub(super) struct EventData {
-    pub object: Intent,
-}
-
 impl Intent {
-    pub(super) fn claim_id(&self) -> Option<Uuid> {
+    pub(super) fn charge_id(&self) -> Option<Uuid> {
         self.metadata.as_ref()?.onetime_claim_id.as_ref()?.parse().ok()
     }
 
-    pub(super) fn reply(self) -> Reply<Settlement> {
-        match (&*self.status, self.last_payment_error) {
-            ("succeeded", _) => Reply::Settled(Settlement::Captured(self.id)),
-            ("canceled", _) => Reply::Settled(Settlement::Declined(self.status)),
-            // We never confirm an intent a second time, so its failure is final.
-            ("requires_payment_method", Some(fault)) => Reply::Settled(fault.declined()),
-            // Without an error, the call that created it may still be confirming it.
+    pub(super) fn hold_id(&self) -> Option<Uuid> {
+        self.metadata.as_ref()?.onetime_hold_id.as_ref()?.parse().ok()
+    }
+
+    pub(super) fn claim_id(&self) -> Option<Uuid> {
+        self.charge_id().or(self.hold_id())
+    }
+
+    fn allows_action(&self) -> bool {
+        self.metadata.as_ref().is_some_and(|metadata| metadata.onetime_customer_action.is_some())
+    }
+
+    pub(super) fn failure_code(&self) -> Option<String> {
+        self.last_payment_error.as_ref().map(Fault::decline_code)
+    }
+
+    /// `None` if nothing will come of it, although it could still be confirmed. It must then be
+    /// cancelled before it counts as declined.
+    pub(super) fn reply(&self) -> Option<Reply<Settlement>> {
+        let id = self.id.clone();
+        Some(match &*self.status {
+            "succeeded" => Reply::Settled(Settlement::Captured(id)),
+            "requires_capture" => Reply::Settled(Settlement::Authorized(id)),
+            "canceled" => Reply::Settled(Settlement::Declined("canceled".into())),
+            "requires_action" if self.allows_action() => {
+                let action =
+                    json!({ "client_secret": self.client_secret, "next_action": self.next_action });
+                Reply::NeedsClient(id, ClientData::new(action))
+            }
+            // Its secret never left us, and we never confirm twice, so its failure is final.
+            "requires_payment_method" if !self.allows_action() => {
+                Reply::Settled(Settlement::Declined(self.failure_code()?))
+            }
+            "requires_payment_method" | "requires_action" | "requires_confirmation" => return None,
+            _ => Reply::Pending(id),
+        })
+    }
+
+    pub(super) fn has_failed_action(&self) -> bool {
+        self.allows_action()
+            && self.status == "requires_payment_method"
+            && self.last_payment_error.is_some()
+    }
+
+    /// `None` while the money is held.
+    pub(super) fn hold_end(&self) -> Option<Reply<HoldEnd>> {
+        Some(match (&*self.status, self.cancellation_reason.as_deref(), self.received()) {
+            ("requires_capture", ..) => return None,
+            ("succeeded", _, Some(amount)) => Reply::Settled(HoldEnd::Captured(amount)),
+            ("canceled", Some("automatic" | "expired"), _) => {
+                Reply::Settled(HoldEnd::Released("expired".into()))
+            }
+            ("canceled", ..) => Reply::Settled(HoldEnd::Released("canceled".into())),
+            _ => Reply::Pending(self.id.clone()),
+        })
+    }
+
+    fn received(&self) -> Option<i64> {
+        match self.metadata.as_ref().and_then(|metadata| metadata.onetime_units.as_deref()) {
+            Some(units::ISO) => Some(units::to_iso(self.currency.as_ref()?, self.amount_received?)),
+            _ => self.amount_received,
+        }
+    }
+}
+
+impl Refund {
+    pub(super) fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub(super) fn claim_id(&self) -> Option<Uuid> {
+        self.metadata.as_ref()?.onetime_refund_id.as_ref()?.parse().ok()
+    }
+
+    pub(super) fn reply(self) -> Reply<RefundEnd> {
+        match self.status.as_deref() {
+            Some("succeeded") => Reply::Settled(RefundEnd::Refunded(self.id)),
+            Some(end @ ("failed" | "canceled")) => {
+                Reply::Settled(RefundEnd::Failed(self.failure_reason.unwrap_or(end.into())))
+            }
             _ => Reply::Pending(self.id),
         }
     }
 }
 
 impl Fault {
-    /// `None` unless it proves that nothing was charged, and that a retry would fare no better.
-    pub(super) fn into_decline(self) -> Option<Settlement> {
-        let is_refusal =
-            matches!(self.r#type.as_deref(), Some("card_error" | "invalid_request_error"));
-        let is_passing = matches!(
-            self.code.as_deref(),
-            Some("rate_limit" | "lock_timeout" | "idempotency_key_in_use")
-        );
-        if self.r#type.as_deref() != Some("card_error") {
-            // The client sees a decline, but the fault may be in our settings.
-            tracing::warn!(kind = ?self.r#type, code = ?self.code, param = ?self.param, "Stripe refused a request");
-        }
-        (is_refusal && !is_passing).then(|| self.declined())
+    pub(super) fn is_card_error(&self) -> bool {
+        self.r#type.as_deref() == Some("card_error")
     }
 
-    fn declined(self) -> Settlement {
-        Settlement::Declined(
-            self.decline_code.or(self.code).or(self.r#type).unwrap_or_else(|| "declined".into()),
-        )
+    pub(super) fn is_throttling(&self) -> bool {
+        matches!(self.code.as_deref(), Some("rate_limit" | "lock_timeout"))
+    }
+
+    /// Whether it proves that the request was not carried out, and that a retry would fare no better.
+    pub(super) fn is_refusal(&self) -> bool {
+        let is_passing =
+            self.is_throttling() || self.code.as_deref() == Some("idempotency_key_in_use");
+        (self.is_card_error() || self.r#type.as_deref() == Some("invalid_request_error"))
+            && !is_passing
+    }
+
+    pub(super) fn decline_code(&self) -> String {
+        let codes = [&self.decline_code, &self.code, &self.r#type];
+        codes.into_iter().flatten().next().map_or("declined", String::as_str).into()
     }
 }

@@ -1,0 +1,128 @@
+//! A charge as an external effect, and the parts that a request for a hold shares with it.
+
+use onetime::{
+    BoxError, Error, ErrorKind, Tx,
+    external::{Call, Effect, Recovery, Reply},
+};
+
+use crate::{
+    Gateway, GatewayPayments, Ledger, Settlement, Status, Terms,
+    records::{NewRecord, State},
+};
+
+pub(crate) struct Charging<G: Gateway, L: Ledger>(pub GatewayPayments<G, L>);
+
+impl<G: Gateway, L: Ledger> Effect for Charging<G, L> {
+    type Request = Terms;
+    type Answer = Settlement;
+    type Output = Status<L::Receipt>;
+
+    async fn prepare(&self, tx: &Tx<'_>, call: &mut Call<Terms>) -> Result<(), Error> {
+        self.0.begin_payment(tx, call).await
+    }
+
+    async fn execute(&self, call: &Call<Terms>) -> Result<Reply<Settlement>, BoxError> {
+        self.0.gateway.charge(call).await
+    }
+
+    async fn recover(&self, call: &Call<Terms>) -> Result<Recovery<Settlement>, BoxError> {
+        self.0.recover_payment(call).await
+    }
+
+    async fn finish(
+        &self,
+        tx: &Tx<'_>,
+        call: &Call<Terms>,
+        settlement: Settlement,
+    ) -> Result<Self::Output, Error> {
+        let ledger = &self.0.ledger;
+        match settlement {
+            Settlement::Captured(reference) => {
+                if call.request().payment_id().is_some() {
+                    self.0
+                        .records()
+                        .insert(tx, record_of(call, State::Captured, &reference))
+                        .await?;
+                }
+                ledger.captured(tx, call, &reference).await.map(Status::Captured)
+            }
+            Settlement::Declined(code) => {
+                ledger.declined(tx, call, &code).await.map(|()| Status::Declined(code))
+            }
+            Settlement::Authorized(_) => Err(Error::new(
+                ErrorKind::WrongState,
+                "the gateway holds money that it was to take",
+            )),
+        }
+    }
+
+    fn contradiction(&self, stored: &Self::Output, answer: &Settlement) -> Option<String> {
+        match (stored, answer) {
+            (Status::Declined(code), Settlement::Captured(reference)) => Some(format!(
+                "the charge was declined with {code}, and the gateway has since taken the money as {reference}"
+            )),
+            (Status::Captured(_), Settlement::Declined(code)) => Some(format!(
+                "the charge was captured, and the gateway has also declined it with {code}"
+            )),
+            _ => None,
+        }
+    }
+}
+
+impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
+    pub(crate) async fn begin_payment(
+        &self,
+        tx: &Tx<'_>,
+        call: &mut Call<Terms>,
+    ) -> Result<(), Error> {
+        let claim_id = call.claim_id();
+        let terms = call.request_mut();
+        let options = terms.options();
+        if options.return_url.is_some() && options.customer_action.is_none() {
+            return Err(Error::new(
+                ErrorKind::Misconfigured,
+                "a `return_url` needs `customer_action`",
+            ));
+        }
+        self.accept(terms)?;
+        if terms.more.scope.is_some() {
+            terms.more.payment_id = Some(claim_id);
+            self.records().require_table(tx).await?;
+        }
+        self.ledger.reserve(tx, call).await
+    }
+
+    pub(crate) fn accept(&self, terms: &mut Terms) -> Result<(), Error> {
+        if terms.options().application_fee.is_some_and(|fee| !(0..=terms.amount).contains(&fee)) {
+            return Err(Error::new(
+                ErrorKind::InvalidRequest,
+                "the fee must be from zero to the amount",
+            ));
+        }
+        self.gateway.accept(terms)
+    }
+
+    /// A customer who is out of time could still act, so the decline must be the gateway's own.
+    pub(crate) async fn recover_payment(
+        &self,
+        call: &Call<Terms>,
+    ) -> Result<Recovery<Settlement>, BoxError> {
+        let is_overdue =
+            call.request().options().customer_action.is_none_or(|within| call.age() >= within);
+        Ok(match self.gateway.recover(call).await? {
+            Recovery::Found(Reply::NeedsClient(reference, _)) if is_overdue => {
+                Recovery::Found(self.gateway.abandon(&reference).await?)
+            }
+            recovery => recovery,
+        })
+    }
+}
+
+pub(crate) fn record_of<'a>(
+    call: &'a Call<Terms>,
+    state: State,
+    reference: &'a str,
+) -> NewRecord<'a> {
+    let (id, partition, terms) = (call.claim_id(), call.partition(), call.request());
+    NewRecord { id, partition, terms, state, reference: Some(reference), check_in: None }
+}

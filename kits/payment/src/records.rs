@@ -1,0 +1,366 @@
+//! The table `onetime_payments`: a row for each hold, refundable payment and refund. It outlives
+//! their claims, and its row lock decides between racing captures and refunds.
+
+use std::time::Duration;
+
+use onetime::{
+    Db, Error, ErrorKind, Identity, Partition, Tx,
+    external::Call,
+    kit::{self, Rows, Sql, Upkeep},
+};
+use sea_orm::{DatabaseConnection, FromQueryResult};
+use uuid::Uuid;
+
+use crate::{Payments, Terms, steps::ALL};
+
+const TABLE: &str = "onetime_payments";
+const SEALED: u8 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    Held,
+    Captured,
+    Released,
+    /// A refund's amount is set aside from here until it fails.
+    Refunding,
+    Refunded,
+    Failed,
+}
+
+impl State {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Captured => "captured",
+            Self::Released => "released",
+            Self::Refunding => "refunding",
+            Self::Refunded => "refunded",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(FromQueryResult)]
+pub(crate) struct Record {
+    pub id: Uuid,
+    created_at: i64,
+    pub amount: i64,
+    /// The sum of a payment's refunds that have not failed.
+    pub refunded: i64,
+    /// A refund's payment.
+    pub payment_id: Option<Uuid>,
+    /// The capture or cancellation that last took on a hold.
+    pub ending_claim_id: Option<Uuid>,
+    pub partition_name: String,
+    state: String,
+    pub reference: Option<String>,
+    terms: Vec<u8>,
+}
+
+impl Record {
+    pub(crate) fn is(&self, state: State) -> bool {
+        self.state == state.as_str()
+    }
+
+    pub(crate) fn require(&self, state: State) -> Result<(), Error> {
+        let wrong = || {
+            Error::new(
+                ErrorKind::WrongState,
+                format!("the payment is {}, not {}", self.state, state.as_str()),
+            )
+        };
+        self.is(state).then_some(()).ok_or_else(wrong)
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        kit::from_stored_time(self.created_at).elapsed().unwrap_or_default()
+    }
+}
+
+/// One operation's rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Records<'a>(pub &'a Payments);
+
+pub(crate) struct NewRecord<'a> {
+    pub id: Uuid,
+    pub partition: &'a Partition,
+    pub terms: &'a Terms,
+    pub state: State,
+    pub reference: Option<&'a str>,
+    pub check_in: Option<Duration>,
+}
+
+impl<'a> Records<'a> {
+    pub(crate) async fn insert(self, tx: &Tx<'_>, new: NewRecord<'_>) -> Result<(), Error> {
+        let mut terms = new.terms.clone();
+        // Later steps have options of their own, and these may hold a customer's address.
+        terms.more.options = Default::default();
+        terms.more.is_hold = false;
+        let json = serde_json::to_vec(&terms).map_err(Error::other)?;
+        let stored = match &self.0.keyring {
+            Some(keyring) => [&[SEALED][..], &kit::seal(keyring, &place(&new.id), &json)?].concat(),
+            None => [&[0][..], &json].concat(),
+        };
+        let text = "INSERT INTO {onetime_payments} (id, operation, partition_name, payment_id, amount, \
+            reference, terms, state, expires_at, check_at, created_at, refunded) \
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, {now} + ?, {now} + ?, {now}, 0)";
+        let payment_id = terms.payment_id().filter(|&payment| payment != new.id);
+        let insert = self.sql(text).bind(new.id).bind(self.0.name).bind(new.partition.as_str());
+        let insert = insert
+            .bind(payment_id)
+            .bind(terms.amount)
+            .bind(new.reference.map(str::to_owned))
+            .bind(stored);
+        self.bind_state(insert, new.state, new.check_in).execute(tx).await.map(drop)
+    }
+
+    pub(crate) async fn find(self, db: &impl Db, id: Uuid) -> Result<Option<Record>, Error> {
+        self.select(db, id, "").await
+    }
+
+    pub(crate) async fn lock(self, tx: &Tx<'_>, id: Uuid) -> Result<Option<Record>, Error> {
+        self.select(tx, id, "{for_update}").await
+    }
+
+    /// Fails if a locked hold has been taken on since this transaction's snapshot, as can happen on
+    /// MySQL. A plain read would miss that claim, and take it for one that was released.
+    pub(crate) async fn require_seen(self, tx: &Tx<'_>, locked: &Record) -> Result<(), Error> {
+        let seen = self.find(tx, locked.id).await?.and_then(|record| record.ending_claim_id);
+        let raced =
+            || Error::new(ErrorKind::Conflict, "a capture or cancellation began at this moment");
+        (seen == locked.ending_claim_id).then_some(()).ok_or_else(raced)
+    }
+
+    /// Locks the payment that a later step names, and completes the step's terms from it. Another
+    /// scope's payment looks like none at all.
+    pub(crate) async fn lock_for_step(
+        self,
+        tx: &Tx<'_>,
+        step: &mut Terms,
+    ) -> Result<Record, Error> {
+        let unknown = || Error::new(ErrorKind::NotFound, "there is no such payment");
+        let record = self.lock(tx, step.payment_id().ok_or_else(unknown)?).await?;
+        let record = record.filter(|record| record.payment_id.is_none()).ok_or_else(unknown)?;
+        let Terms { currency, mut details, more, .. } = self.terms(&record)?;
+        if more.scope.is_none() || more.scope != step.more.scope {
+            return Err(unknown());
+        }
+        details.append(&mut step.details);
+        (step.currency, step.details) = (currency, details);
+        (step.more.note, step.more.payment_reference) = (more.note, record.reference.clone());
+        Ok(record)
+    }
+
+    /// Moves a locked row on, with its amount and reference as they are in `record`.
+    pub(crate) async fn set_state(
+        self,
+        tx: &Tx<'_>,
+        record: &Record,
+        state: State,
+        check_in: Option<Duration>,
+    ) -> Result<(), Error> {
+        let text = "UPDATE {onetime_payments} SET amount = ?, reference = ?, state = ?, \
+            expires_at = {now} + ?, check_at = {now} + ? WHERE id = ?";
+        let update = self.sql(text).bind(record.amount).bind(record.reference.clone());
+        self.bind_state(update, state, check_in).bind(record.id).execute(tx).await.map(drop)
+    }
+
+    pub(crate) async fn set_ending(
+        self,
+        tx: &Tx<'_>,
+        id: Uuid,
+        claim_id: Option<Uuid>,
+    ) -> Result<(), Error> {
+        let update = self.sql("UPDATE {onetime_payments} SET ending_claim_id = ? WHERE id = ?");
+        update.bind(claim_id).bind(id).execute(tx).await.map(drop)
+    }
+
+    pub(crate) async fn add_refunded(
+        self,
+        tx: &Tx<'_>,
+        id: Uuid,
+        amount: i64,
+    ) -> Result<(), Error> {
+        let update = self.sql("UPDATE {onetime_payments} SET refunded = refunded + ? WHERE id = ?");
+        update.bind(amount).bind(id).execute(tx).await.map(drop)
+    }
+
+    /// The operation of a claim that exists and has no result.
+    pub(crate) async fn unfinished_operation(
+        self,
+        db: &impl Db,
+        claim_id: Uuid,
+    ) -> Result<Option<String>, Error> {
+        let text =
+            "SELECT operation FROM {onetime_claims} WHERE claim_id = ? AND completed_at IS NULL";
+        Ok(self.sql(text).bind(claim_id).column(db, "operation").await?.pop())
+    }
+
+    /// The payment's unsettled refunds whose claims an operator has released.
+    pub(crate) async fn orphaned_refunds(
+        self,
+        tx: &Tx<'_>,
+        payment_id: Uuid,
+    ) -> Result<Vec<Uuid>, Error> {
+        let text = "SELECT id FROM {onetime_payments} AS refund WHERE payment_id = ? AND state = 'refunding' \
+            AND NOT EXISTS (SELECT 1 FROM {onetime_claims} WHERE claim_id = refund.id)";
+        self.sql(text).bind(payment_id).column(tx, "id").await
+    }
+
+    /// A page of the rows in this state that the gateway is to be asked about.
+    pub(crate) async fn due(
+        self,
+        pool: &DatabaseConnection,
+        state: State,
+        after: Uuid,
+    ) -> Result<Vec<Uuid>, Error> {
+        let text = "SELECT id FROM {onetime_payments} WHERE check_at <= {now} AND operation = ? \
+            AND state = ? AND id > ? ORDER BY id LIMIT 200";
+        self.sql(text).bind(self.0.name).bind(state.as_str()).bind(after).column(pool, "id").await
+    }
+
+    /// Sets the next check of a row that is due. Only one replica gets `true`.
+    pub(crate) async fn take_check(
+        self,
+        pool: &DatabaseConnection,
+        id: Uuid,
+        next_in: Option<Duration>,
+    ) -> Result<bool, Error> {
+        let update = self.sql(
+            "UPDATE {onetime_payments} SET check_at = {now} + ? WHERE id = ? AND check_at <= {now}",
+        );
+        Ok(update.bind(next_in.map(kit::millis)).bind(id).execute(pool).await? == 1)
+    }
+
+    /// What the ledger and the gateway are told about a row.
+    pub(crate) fn call(self, record: &Record) -> Result<Call<Terms>, Error> {
+        let mut terms = Terms { amount: record.amount, ..self.terms(record)? };
+        terms.more.payment_reference = terms.more.payment_reference.or(record.reference.clone());
+        let (partition, created_at) =
+            (Partition::new(&record.partition_name)?, kit::from_stored_time(record.created_at));
+        Ok(kit::external_call(record.id, partition, terms, record.reference.clone(), created_at))
+    }
+
+    fn terms(self, record: &Record) -> Result<Terms, Error> {
+        let json = match record.terms.split_first().ok_or(ErrorKind::CorruptStore)? {
+            (&SEALED, sealed) => kit::unseal(self.0.keyring.as_ref(), &place(&record.id), sealed)?,
+            (_, clear) => clear.to_vec(),
+        };
+        serde_json::from_slice(&json)
+            .map_err(|cause| Error::from(ErrorKind::Undecodable).with_source(cause))
+    }
+
+    async fn select(self, db: &impl Db, id: Uuid, lock: &str) -> Result<Option<Record>, Error> {
+        let text = format!(
+            "SELECT id, created_at, amount, refunded, payment_id, ending_claim_id, partition_name, state, \
+             reference, terms FROM {{onetime_payments}} {{by_id}} WHERE id = ? AND operation = ? {lock}"
+        );
+        Sql::new(&self.0.schema, text).bind(id).bind(self.0.name).one(db).await
+    }
+
+    /// A row that is still under way never expires.
+    fn bind_state(self, sql: Sql<'a>, state: State, check_in: Option<Duration>) -> Sql<'a> {
+        let is_over = !matches!(state, State::Held | State::Refunding);
+        let kept_ms = is_over.then(|| kit::millis(self.0.refund_window));
+        sql.bind(state.as_str()).bind(kept_ms).bind(check_in.map(kit::millis))
+    }
+
+    fn sql(self, text: &'static str) -> Sql<'a> {
+        Sql::new(&self.0.schema, text)
+    }
+
+    /// Fails before any money moves if the table is missing.
+    pub(crate) async fn require_table(self, tx: &Tx<'_>) -> Result<(), Error> {
+        self.sql("SELECT 1 FROM {onetime_payments} WHERE 1 = 0").rows(tx).await.map(drop)
+    }
+
+    /// Records a payment that was made without a record, under an id that its reference decides.
+    pub(crate) async fn import(
+        self,
+        db: &impl Db,
+        identity: &Identity,
+        terms: &Terms,
+        reference: &str,
+    ) -> Result<Uuid, Error> {
+        kit::check_text(ErrorKind::InvalidRequest, "a reference", reference, 255)?;
+        let hash = kit::framed_hash(["onetime.payment.import.v1", self.0.name, reference]);
+        let id = uuid::Builder::from_custom_bytes(std::array::from_fn(|at| hash[at])).into_uuid();
+        let mut terms = scoped(identity, terms);
+        terms.more.payment_id = Some(id);
+        kit::Work::run(db, async |tx| {
+            let Some(record) = self.find(tx, id).await? else {
+                let (partition, state, reference) =
+                    (identity.partition(), State::Captured, Some(reference));
+                return self
+                    .insert(
+                        tx,
+                        NewRecord {
+                            id,
+                            partition,
+                            terms: &terms,
+                            state,
+                            reference,
+                            check_in: None,
+                        },
+                    )
+                    .await;
+            };
+            let earlier = self.terms(&record)?;
+            let is_same = (earlier.amount, &earlier.currency, &earlier.more.scope)
+                == (terms.amount, &terms.currency, &terms.more.scope);
+            let other = || {
+                Error::new(
+                    ErrorKind::AlreadyExists,
+                    "this reference was imported with another scope or amount",
+                )
+            };
+            is_same.then_some(()).ok_or_else(other)
+        })
+        .await
+        .map(|()| id)
+    }
+}
+
+/// The terms with their scope, which a record must know. It is no part of their fingerprint.
+pub(crate) fn scoped(identity: &Identity, terms: &Terms) -> Terms {
+    let mut terms = terms.clone();
+    terms.more.scope = Some(hex::encode(kit::scope_hash(identity)));
+    terms
+}
+
+/// Fixes the amount of a step that asks for all, and refuses one that asks for more.
+pub(crate) fn fit(step: &mut Terms, available: i64) -> Result<(), Error> {
+    if step.amount == ALL {
+        step.amount = available;
+    }
+    if step.amount > available || available == 0 {
+        return Err(Error::new(
+            ErrorKind::WrongState,
+            format!("only {available} of the payment is left"),
+        ));
+    }
+    Ok(())
+}
+
+/// The same call with other terms.
+pub(crate) fn with_terms(call: &Call<Terms>, terms: Terms) -> Call<Terms> {
+    let (reference, created_at) = (call.reference().map(Into::into), call.created_at());
+    kit::external_call(call.claim_id(), call.partition().clone(), terms, reference, created_at)
+}
+
+fn place(id: &Uuid) -> [&[u8]; 2] {
+    [b"onetime.payment", id.as_bytes()]
+}
+
+impl Upkeep for Payments {
+    fn expired(&self) -> Vec<Rows> {
+        vec![
+            Rows::expired::<Uuid>(&self.schema, TABLE, "expires_at", "expires_at <= {now}")
+                .if_migrated(),
+        ]
+    }
+
+    fn of_partition(&self, partition: &Partition) -> Vec<Rows> {
+        vec![Rows::of_partition::<Uuid>(&self.schema, TABLE, partition).if_migrated()]
+    }
+}

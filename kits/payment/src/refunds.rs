@@ -1,0 +1,218 @@
+//! Refunds. Each sets its amount aside on the payment's record before the gateway is called.
+
+use std::time::Duration;
+
+use onetime::{
+    BoxError, Db, Error, ErrorKind, Fingerprint, Partition, Tx,
+    external::{Call, Effect, External, Recovery, Reply, Swept},
+    kit::{self, Work},
+};
+use sea_orm::DatabaseConnection;
+use uuid::Uuid;
+
+use crate::{
+    Charge, Charged, GatewayPayments, Notice, Refund, RefundEnd, RefundGateway, RefundLedger,
+    Status, Terms,
+    checks::{add, check_due},
+    records::{NewRecord, Record, Records, State, fit, scoped},
+    service::{Extension, require, run, step_name},
+};
+
+/// Stripe says that a failed refund can take 30 days to come back.
+const WATCHED_FOR: Duration = Duration::from_secs(35 * 24 * 60 * 60);
+
+impl<G: RefundGateway, L: RefundLedger> GatewayPayments<G, L> {
+    /// Turns on [`refund`](Self::refund), and its share of sweeps and webhooks. From then on each
+    /// payment is recorded for the [refund window](crate::Payments::refund_window).
+    pub fn with_refunds(mut self) -> Self {
+        self.refunds = Some(Extension {
+            sweep: |cards, pool, swept| Box::pin(cards.sweep_refunds(pool, swept)),
+            notify: |cards, tx, notice| Box::pin(cards.notify_refunds(tx, notice)),
+        });
+        self
+    }
+
+    /// Gives back all or part of a payment, once for its key. The answer is [`Status::Refunded`].
+    ///
+    /// More than is left is `wrong_state`. Refunds that are still under way count as made.
+    pub async fn refund(
+        &self,
+        pool: &DatabaseConnection,
+        refund: &Refund,
+    ) -> Result<Charged<L::Receipt>, Error> {
+        require(self.refunds, "with_refunds")?;
+        let Refund { identity, terms } = refund;
+        run(self.refundings(), pool, identity, Fingerprint::of(terms)?, &scoped(identity, terms))
+            .await
+    }
+
+    /// Makes a payment from before [`with_refunds`](Self::with_refunds) refundable, and returns its id.
+    /// `charge` has its scope, details and the amount that is left, and any key. It can be repeated.
+    ///
+    /// Never import one that has an id already: the two would be refunded apart.
+    pub async fn import(
+        &self,
+        db: &impl Db,
+        charge: &Charge,
+        reference: &str,
+    ) -> Result<Uuid, Error> {
+        let mut terms = charge.terms().clone();
+        self.accept(&mut terms)?;
+        self.records().import(db, &charge.identity, &terms, reference).await
+    }
+
+    fn refundings(&self) -> External<Refunding<G, L>> {
+        self.external(step_name(&self.settings, "refund"), Refunding(self.clone()))
+    }
+
+    async fn sweep_refunds(
+        &self,
+        pool: &DatabaseConnection,
+        swept: &mut Swept,
+    ) -> Result<(), Error> {
+        add(swept, self.refundings().sweep(pool).await?);
+        let next_in = |refund: &Record| {
+            (refund.age() < WATCHED_FOR).then(|| refund.age().max(self.check_interval))
+        };
+        check_due(self.records(), pool, State::Refunded, swept, next_in, |refund| {
+            Box::pin(async move {
+                let call = self.records().call(&refund)?;
+                let recovery = self.ask(self.gateway.recover_refund(&call)).await?;
+                let Recovery::Found(Reply::Settled(end @ RefundEnd::Failed(_))) = recovery else {
+                    return Ok(false);
+                };
+                Work::run(pool, async |tx| self.revise_refund(tx, refund.id, &end).await)
+                    .await
+                    .map(|()| true)
+            })
+        })
+        .await
+    }
+
+    async fn notify_refunds(&self, tx: &Tx<'_>, notice: Notice) -> Result<(), Error> {
+        let Notice::RefundEnded(id, end) = notice else { return Ok(()) };
+        self.refundings().settle(tx, id, end.clone()).await?;
+        self.revise_refund(tx, id, &end).await
+    }
+
+    /// Takes in an answer about a refund that has no unfinished claim.
+    async fn revise_refund(&self, tx: &Tx<'_>, id: Uuid, end: &RefundEnd) -> Result<(), Error> {
+        let records = self.records();
+        let Some(refund) = records.lock(tx, id).await? else { return Ok(()) };
+        match end {
+            RefundEnd::Failed(code) if refund.is(State::Refunded) => {
+                fail(records, tx, &refund, State::Failed).await?;
+                self.ledger.refund_reversed(tx, &records.call(&refund)?, code).await
+            }
+            RefundEnd::Refunded(reference)
+                if refund.is(State::Refunding) || refund.is(State::Released) =>
+            {
+                let (partition, settings) =
+                    (Partition::new(&refund.partition_name)?, &self.settings);
+                let detail = format!(
+                    "the refund's claim was released, and the gateway has made it as {reference}"
+                );
+                kit::report_contradiction(
+                    tx,
+                    &settings.schema,
+                    settings.name,
+                    &partition,
+                    id,
+                    &detail,
+                )
+                .await
+            }
+            // A failure is final, so a success that is heard of after it is stale.
+            RefundEnd::Refunded(_) | RefundEnd::Failed(_) => Ok(()),
+        }
+    }
+}
+
+/// Completes a refund's terms, and sets its amount aside.
+pub(crate) async fn set_aside(
+    records: Records<'_>,
+    tx: &Tx<'_>,
+    refund: &mut Terms,
+) -> Result<(), Error> {
+    let mut payment = records.lock_for_step(tx, refund).await?;
+    payment.require(State::Captured)?;
+    if payment.refunded > 0 {
+        for id in records.orphaned_refunds(tx, payment.id).await? {
+            if let Some(orphan) =
+                records.lock(tx, id).await?.filter(|orphan| orphan.is(State::Refunding))
+            {
+                fail(records, tx, &orphan, State::Released).await?;
+                payment.refunded -= orphan.amount;
+            }
+        }
+    }
+    fit(refund, payment.amount - payment.refunded)?;
+    records.add_refunded(tx, payment.id, refund.amount).await
+}
+
+/// Ends a locked refund that sent no money, so that its amount can be refunded again.
+async fn fail(
+    records: Records<'_>,
+    tx: &Tx<'_>,
+    refund: &Record,
+    state: State,
+) -> Result<(), Error> {
+    records.set_state(tx, refund, state, None).await?;
+    records.add_refunded(tx, refund.payment_id.unwrap_or_default(), -refund.amount).await
+}
+
+struct Refunding<G: RefundGateway, L: RefundLedger>(GatewayPayments<G, L>);
+
+impl<G: RefundGateway, L: RefundLedger> Effect for Refunding<G, L> {
+    type Request = Terms;
+    type Answer = RefundEnd;
+    type Output = Status<L::Receipt>;
+
+    async fn prepare(&self, tx: &Tx<'_>, call: &mut Call<Terms>) -> Result<(), Error> {
+        set_aside(self.0.records(), tx, call.request_mut()).await?;
+        self.0.accept(call.request_mut())?;
+        let (id, partition, terms) = (call.claim_id(), call.partition(), call.request());
+        let new = NewRecord {
+            id,
+            partition,
+            terms,
+            state: State::Refunding,
+            reference: None,
+            check_in: None,
+        };
+        self.0.records().insert(tx, new).await
+    }
+
+    async fn execute(&self, call: &Call<Terms>) -> Result<Reply<RefundEnd>, BoxError> {
+        self.0.gateway.refund(call).await
+    }
+
+    async fn recover(&self, call: &Call<Terms>) -> Result<Recovery<RefundEnd>, BoxError> {
+        self.0.gateway.recover_refund(call).await
+    }
+
+    async fn finish(
+        &self,
+        tx: &Tx<'_>,
+        call: &Call<Terms>,
+        end: RefundEnd,
+    ) -> Result<Self::Output, Error> {
+        let (records, ledger) = (self.0.records(), &self.0.ledger);
+        let refund = records.lock(tx, call.claim_id()).await?;
+        let mut refund =
+            refund.ok_or_else(|| Error::new(ErrorKind::NotFound, "the refund's record is gone"))?;
+        match end {
+            RefundEnd::Refunded(reference) => {
+                refund.reference = Some(reference.clone());
+                records
+                    .set_state(tx, &refund, State::Refunded, Some(self.0.check_interval))
+                    .await?;
+                ledger.refunded(tx, call, &reference).await.map(Status::Refunded)
+            }
+            RefundEnd::Failed(code) => {
+                fail(records, tx, &refund, State::Failed).await?;
+                ledger.refund_declined(tx, call, &code).await.map(|()| Status::Declined(code))
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Making an intent, finding it again, and giving it up.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use onetime::{
+    BoxError, Error, ErrorKind,
+    external::{Call, Recovery, Reply},
+};
+use uuid::Uuid;
+
+use super::{
+    KEY_LIFE, MAX_PAGES, Stripe,
+    client::Posted,
+    forms,
+    objects::{Intent, List},
+    units,
+};
+use crate::{Gateway, Notice, Settlement, Terms};
+
+pub(super) const INTENTS: &str = "payment_intents";
+
+/// How far our database's clock may be ahead of Stripe's.
+const CLOCK_SLACK: Duration = Duration::from_secs(15 * 60);
+
+impl Gateway for Stripe {
+    async fn charge(&self, call: &Call<Terms>) -> Result<Reply<Settlement>, BoxError> {
+        let form = forms::intent(call.request(), call.claim_id())?;
+        let intent = match self.post(&[INTENTS], call.claim_id(), &form).await? {
+            Posted::Done(intent) => intent,
+            Posted::FailedBefore(error) => self.find_anywhere(call).await?.ok_or(error)?,
+            // The intent's own status counts for more than the error's code.
+            Posted::Refused(fault) => match fault
+                .payment_intent
+                .clone()
+                .map(serde_json::from_value::<Intent>)
+                .transpose()?
+            {
+                Some(intent)
+                    if !matches!(&*intent.status, "requires_payment_method" | "canceled") =>
+                {
+                    intent
+                }
+                _ => return Ok(Reply::Settled(Settlement::Declined(fault.decline_code()))),
+            },
+        };
+        self.decide(intent).await
+    }
+
+    /// While Stripe remembers the key, sending the request again is safe, and brings the first
+    /// answer. So one page is read then, however busy the account is.
+    async fn recover(&self, call: &Call<Terms>) -> Result<Recovery<Settlement>, BoxError> {
+        let is_remembered = call.age() < KEY_LIFE;
+        let intent = match call.reference() {
+            Some(id) => Some(self.retrieve(id).await?),
+            None if is_remembered => self.find_listed(call, 1).await?.0,
+            None => self.find_anywhere(call).await?,
+        };
+        match intent {
+            Some(intent) => Ok(Recovery::Found(self.decide(intent).await?)),
+            None if is_remembered => Ok(Recovery::Absent),
+            None => Err(forgotten()),
+        }
+    }
+
+    fn accept(&self, terms: &mut Terms) -> Result<(), Error> {
+        if terms.payment_reference().is_none() {
+            units::fix(self.units, terms)?;
+        }
+        forms::check(terms)
+    }
+
+    async fn abandon(&self, reference: &str) -> Result<Reply<Settlement>, BoxError> {
+        let intent = self.retrieve(reference).await?;
+        match intent.reply() {
+            Some(Reply::NeedsClient(..)) | None => self.give_up(intent).await,
+            Some(reply) => Ok(reply),
+        }
+    }
+
+    async fn read_event(&self, body: &[u8]) -> Result<Option<Notice>, BoxError> {
+        self.notice(body).await
+    }
+}
+
+impl Stripe {
+    pub(super) async fn retrieve(&self, id: &str) -> Result<Intent, BoxError> {
+        self.get(&[INTENTS, id], &[]).await
+    }
+
+    async fn decide(&self, intent: Intent) -> Result<Reply<Settlement>, BoxError> {
+        match intent.reply() {
+            Some(reply) => Ok(reply),
+            None => self.give_up(intent).await,
+        }
+    }
+
+    /// Cancelling twice does no harm, so each call has a new key and no old answer is repeated.
+    async fn give_up(&self, intent: Intent) -> Result<Reply<Settlement>, BoxError> {
+        let form = forms::cancel(Some("abandoned"));
+        let now = match self.post(&[INTENTS, &intent.id, "cancel"], Uuid::now_v7(), &form).await? {
+            Posted::Done(cancelled) => cancelled,
+            // The customer may have paid meanwhile.
+            Posted::Refused(_) | Posted::FailedBefore(_) => self.retrieve(&intent.id).await?,
+        };
+        Ok(match (&*now.status, now.reply()) {
+            // Cancelling erases the reason, so it comes from the earlier read.
+            ("canceled", _) => Reply::Settled(Settlement::Declined(
+                intent.failure_code().unwrap_or("abandoned".into()),
+            )),
+            (_, Some(reply @ Reply::Settled(_))) => reply,
+            _ => Reply::Pending(now.id),
+        })
+    }
+
+    /// Also says whether the list was read to its end.
+    async fn find_listed(
+        &self,
+        call: &Call<Terms>,
+        pages: usize,
+    ) -> Result<(Option<Intent>, bool), BoxError> {
+        let since =
+            call.created_at().duration_since(UNIX_EPOCH)?.saturating_sub(CLOCK_SLACK).as_secs();
+        let mut query = vec![("limit", "100".to_owned()), ("created[gte]", since.to_string())];
+        query.extend(
+            call.request().detail("customer").map(|customer| ("customer", customer.to_owned())),
+        );
+        let mut after = None;
+        for _ in 0..pages {
+            let page: List<Intent> =
+                self.get(&[INTENTS], &[&query[..], after.as_slice()].concat()).await?;
+            after = page.data.last().map(|intent| ("starting_after", intent.id.clone()));
+            let found =
+                page.data.into_iter().find(|intent| intent.claim_id() == Some(call.claim_id()));
+            if found.is_some() || !page.has_more {
+                return Ok((found, true));
+            }
+        }
+        Ok((None, false))
+    }
+
+    /// Lists are up to date, and searches lag, so the search comes last.
+    async fn find_anywhere(&self, call: &Call<Terms>) -> Result<Option<Intent>, BoxError> {
+        if let (found, true) = self.find_listed(call, MAX_PAGES).await? {
+            return Ok(found);
+        }
+        let name = if call.request().is_hold() { "onetime_hold_id" } else { "onetime_claim_id" };
+        let search = [("query", format!("metadata['{name}']:'{}'", call.claim_id()))];
+        let hits: List<Intent> = self.get(&[INTENTS, "search"], &search).await?;
+        match hits.data.iter().find(|intent| intent.claim_id() == Some(call.claim_id())) {
+            Some(hit) => self.retrieve(&hit.id).await.map(Some),
+            None => Ok(None),
+        }
+    }
+}
+
+pub(super) fn forgotten() -> BoxError {
+    let detail = "Stripe does not show it, but may have forgotten its key: an operator must decide";
+    Error::new(ErrorKind::OutcomeUnknown, detail).into()
+}

@@ -1,0 +1,46 @@
+use onetime::{
+    BoxError,
+    external::{Call, Recovery, Reply},
+};
+
+use super::{
+    KEY_LIFE, MAX_PAGES, Stripe,
+    client::Posted,
+    forms,
+    holds::intent_id,
+    intents::forgotten,
+    objects::{List, Refund},
+};
+use crate::{RefundEnd, RefundGateway, Terms};
+
+pub(super) const REFUNDS: &str = "refunds";
+
+impl RefundGateway for Stripe {
+    async fn refund(&self, call: &Call<Terms>) -> Result<Reply<RefundEnd>, BoxError> {
+        let form = forms::refund(call.request(), call.claim_id())?;
+        match self.post::<Refund>(&[REFUNDS], call.claim_id(), &form).await? {
+            Posted::Done(refund) => Ok(refund.reply()),
+            Posted::Refused(fault) => Ok(Reply::Settled(RefundEnd::Failed(fault.decline_code()))),
+            Posted::FailedBefore(error) => Err(error.into()),
+        }
+    }
+
+    async fn recover_refund(&self, call: &Call<Terms>) -> Result<Recovery<RefundEnd>, BoxError> {
+        if let Some(id) = call.reference() {
+            return Ok(Recovery::Found(self.get::<Refund>(&[REFUNDS, id], &[]).await?.reply()));
+        }
+        let query = [("limit", "100".to_owned()), ("payment_intent", intent_id(call)?.to_owned())];
+        let mut after = None;
+        for _ in 0..MAX_PAGES {
+            let page: List<Refund> =
+                self.get(&[REFUNDS], &[&query[..], after.as_slice()].concat()).await?;
+            after = page.data.last().map(|refund| ("starting_after", refund.id().to_owned()));
+            match page.data.into_iter().find(|refund| refund.claim_id() == Some(call.claim_id())) {
+                Some(refund) => return Ok(Recovery::Found(refund.reply())),
+                None if page.has_more => {}
+                None => break,
+            }
+        }
+        if call.age() < KEY_LIFE { Ok(Recovery::Absent) } else { Err(forgotten()) }
+    }
+}

@@ -1,0 +1,155 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::Options;
+
+/// What is to be charged, held, captured or refunded. Its claim keeps it until it is settled.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Debug)]
+#[debug("Terms {{ .. }}")]
+#[serde(from = "Stored", into = "Stored")]
+pub struct Terms {
+    pub(crate) amount: i64,
+    pub(crate) currency: String,
+    pub(crate) details: BTreeMap<String, String>,
+    pub(crate) more: More,
+}
+
+/// What the first release did not have.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct More {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: Options,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_hold: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note: Option<String>,
+    /// The hash of the scope that the payment belongs to, in hex.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scope: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub payment_id: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub payment_reference: Option<String>,
+}
+
+/// Fingerprints leave out what is not set, so that a later member changes none of them.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Basic {
+    amount: i64,
+    currency: String,
+    details: BTreeMap<String, String>,
+}
+
+/// The first release ignores members that it does not know, and would charge without the options.
+/// It cannot read the nested form, so it leaves such a claim to a newer replica.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Basic(Basic),
+    Nested { terms: Basic, more: Box<More> },
+}
+
+impl From<Stored> for Terms {
+    fn from(stored: Stored) -> Self {
+        let (Basic { amount, currency, details }, more) = match stored {
+            Stored::Basic(terms) => (terms, More::default()),
+            Stored::Nested { terms, more } => (terms, *more),
+        };
+        Self { amount, currency, details, more }
+    }
+}
+
+impl From<Terms> for Stored {
+    fn from(Terms { amount, currency, details, more }: Terms) -> Self {
+        let terms = Basic { amount, currency, details };
+        if is_default(&more) {
+            Self::Basic(terms)
+        } else {
+            Self::Nested { terms, more: more.into() }
+        }
+    }
+}
+
+impl Terms {
+    pub(crate) fn new(amount: i64, currency: String) -> Self {
+        Self { amount, currency, details: BTreeMap::new(), more: More::default() }
+    }
+
+    /// The amount, in minor units. For a capture or a refund it is that step's own.
+    pub fn amount(&self) -> i64 {
+        self.amount
+    }
+
+    /// The currency, in lower case.
+    pub fn currency(&self) -> &str {
+        &self.currency
+    }
+
+    /// A [detail](crate::Charge::detail). A later step has its payment's details, and its own.
+    pub fn detail(&self, name: &str) -> Option<&str> {
+        self.details.get(name).map(String::as_str)
+    }
+
+    /// All details, by name.
+    pub fn details(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.details.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// What the gateway is asked to do besides.
+    pub fn options(&self) -> &Options {
+        &self.more.options
+    }
+
+    /// Whether this is for [`authorize`](crate::GatewayPayments::authorize), so no money is to be taken.
+    pub fn is_hold(&self) -> bool {
+        self.more.is_hold
+    }
+
+    /// The id that captures and refunds name this payment by. It is set for holds, and where
+    /// refunds are turned on.
+    pub fn payment_id(&self) -> Option<Uuid> {
+        self.more.payment_id
+    }
+
+    /// For a capture, cancellation or refund: the provider's id for the payment.
+    pub fn payment_reference(&self) -> Option<&str> {
+        self.more.payment_reference.as_deref()
+    }
+
+    /// What the gateway [noted](Self::set_note) when the payment began.
+    pub fn note(&self) -> Option<&str> {
+        self.more.note.as_deref()
+    }
+
+    /// Lets [`Gateway::accept`](crate::Gateway::accept) fix a setting for this payment's whole life, so
+    /// that a later deploy does not change what is sent for it.
+    pub fn set_note(&mut self, note: impl Into<String>) {
+        self.more.note = Some(note.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_release_reads_plain_terms_and_no_others() {
+        let mut terms = Terms::new(500, "eur".into());
+        assert_eq!(
+            serde_json::to_string(&terms).unwrap(),
+            r#"{"amount":500,"currency":"eur","details":{}}"#
+        );
+        terms.more.options.application_fee = Some(50);
+        let stored = serde_json::to_string(&terms).unwrap();
+        let expected = r#"{"terms":{"amount":500,"currency":"eur","details":{}},"more":{"options":{"application_fee":50}}}"#;
+        assert_eq!((&*stored, serde_json::from_str(&stored).ok()), (expected, Some(terms)));
+        assert!(serde_json::from_str::<Basic>(&stored).is_err());
+    }
+}
