@@ -1,9 +1,10 @@
 //! The application that the fault tests kill. Each route has one effect, and sends one message.
 //!
 //! `QUIRK` is `cancels` (drops handlers at random), `naive` (charges by check-then-insert), or
-//! the step of a card charge at which to stall.
+//! the step of a payment, or the kind of ledger entry, at which to stall.
 
 mod card;
+mod life;
 
 use std::{
     env::var,
@@ -120,9 +121,17 @@ async fn main() -> Result<(), BoxError> {
     let mut options = ConnectOptions::new(var("DATABASE_URL")?);
     options.max_connections(6).acquire_timeout(5 * SECOND).sqlx_logging(false);
     let db = Database::connect(options).await?;
-    let stripe = Stalling(Stripe::new(API_KEY)?.base_url(&var("STRIPE_URL")?)?);
-    let cards =
-        Payments::new().through("card", stripe, Books).timeout(SECOND).lease(SECOND * 3 / 2);
+    let stripe = Stripe::new(API_KEY)?.base_url(&var("STRIPE_URL")?)?;
+    let books = onetime_tests::books::Books { stalls_at: QUIRK.clone() };
+    let life = Payments::new()
+        .through("life", Stalling(stripe.clone()), books)
+        .with_holds()
+        .with_refunds();
+    let life_routes = life::routes(life, db.clone());
+    let cards = Payments::new()
+        .through("card", Stalling(stripe), Books)
+        .timeout(SECOND)
+        .lease(SECOND * 3 / 2);
     let app = App { db, cards, links: Links::new("login", Partition::GLOBAL, [SECRET])? };
 
     let relay = OUTBOX.relay(app.db.clone()).timeout(SECOND).poll_interval(SECOND / 10);
@@ -131,7 +140,10 @@ async fn main() -> Result<(), BoxError> {
     let maintenance = Maintenance::new(app.db.clone()).with(OUTBOX.clone()).with(app.links.clone());
     tokio::spawn(maintenance.interval(2 * SECOND).run(std::future::pending::<()>()));
 
-    println!("listening on {}", onetime_tests::serve(router(app.clone())?).await);
+    println!(
+        "listening on {}",
+        onetime_tests::serve(router(app.clone())?.merge(life_routes)).await
+    );
     loop {
         tokio::time::sleep(2 * SECOND).await;
         drop(app.cards.sweep(&app.db).await);

@@ -87,6 +87,9 @@ impl Intent {
         Some(match &*self.status {
             "succeeded" => Reply::Settled(Settlement::Captured(id)),
             "requires_capture" => Reply::Settled(Settlement::Authorized(id)),
+            "canceled" if self.cancellation_reason.as_deref() == Some("abandoned") => {
+                Reply::Settled(Settlement::Declined("abandoned".into()))
+            }
             "canceled" => Reply::Settled(Settlement::Declined("canceled".into())),
             "requires_action" if self.allows_action() => {
                 let action =
