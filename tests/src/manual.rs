@@ -12,6 +12,7 @@ pages! {
     errors "docs/errors"
     external_effects "docs/external-effects"
     getting_started "docs/getting-started"
+    holds_and_refunds "docs/holds-and-refunds"
     http "docs/http"
     idempotency "docs/idempotency"
     link_pages "docs/link-pages"
