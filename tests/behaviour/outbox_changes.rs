@@ -24,6 +24,7 @@ suite!(
         a_discarded_or_expired_logical_key_sends_again,
         a_loop_under_a_claim_sends_each_distinct_message,
         a_delivered_message_is_resent_under_its_id,
+        a_handler_can_discard_and_only_a_filter_that_says_so_resends,
         delivered_messages_can_be_deleted_at_once,
         lists_go_either_way_and_by_time,
     ],
@@ -152,6 +153,23 @@ async fn a_delivered_message_is_resent_under_its_id(t: &TestDb) {
     assert_eq!(payloads, ["1", "fail"]);
     let status = outbox.status(&t.db, id).await.unwrap().unwrap();
     assert_eq!((status.state, status.attempts), (State::Delivered, 1));
+}
+
+async fn a_handler_can_discard_and_only_a_filter_that_says_so_resends(t: &TestDb) {
+    let outbox = Outbox::new();
+    let receipts =
+        send(t, &outbox, ["1", "2"].map(|payload| message(payload).ordering_key("k"))).await;
+    let relay = outbox
+        .relay(t.db.clone())
+        .handle("t", async |_| Err(onetime_outbox::Failure::discard("gone")));
+    assert_eq!(
+        (drain(&relay).await.unwrap(), t.count("onetime_outbox WHERE state = 'discarded'").await),
+        (0, 2)
+    );
+    let second = Filter::all().ids([receipts[1].id()]);
+    assert_eq!(outbox.resend(&t.db, &second).await.unwrap(), 0);
+    assert_eq!(outbox.resend(&t.db, &second.state(State::Discarded)).await.unwrap(), 1);
+    assert_eq!(delivered(t, &outbox).await, ["2"]);
 }
 
 async fn delivered_messages_can_be_deleted_at_once(t: &TestDb) {

@@ -115,6 +115,7 @@ pub struct Failure {
 pub(crate) enum Verdict {
     Retry,
     Permanent,
+    Discard,
     Snooze,
 }
 
@@ -136,6 +137,11 @@ impl Failure {
     /// Do not try again: the message is dead until an operator retries it.
     pub fn permanent(reason: impl fmt::Display) -> Self {
         Self { verdict: Verdict::Permanent, ..Self::retry(reason) }
+    }
+
+    /// Do not try again, and make no dead letter: nobody here needs to act. The message is discarded.
+    pub fn discard(reason: impl fmt::Display) -> Self {
+        Self { verdict: Verdict::Discard, ..Self::retry(reason) }
     }
 
     /// Not now: come back after this long. It spends no attempt, so use it to wait for a

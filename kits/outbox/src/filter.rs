@@ -1,7 +1,7 @@
 use std::time::SystemTime;
 
 use onetime::{Partition, kit};
-use sea_orm::Value;
+use sea_orm::{Value, sea_query::ValueType};
 use uuid::Uuid;
 
 use crate::{
@@ -14,9 +14,6 @@ pub(crate) const RETRYABLE: &str = "(state = 'dead' OR state = 'pending' AND lea
     AND (attempts > 0 OR created_at > {now} + 300000))";
 pub(crate) const DISCARDABLE: &str =
     "finished_at IS NULL AND (lease_id IS NULL OR lease_until <= {now})";
-
-/// The finished head of a line has no expiry until it has passed its place on.
-pub(crate) const RESENDABLE: &str = "state = 'delivered' AND expires_at IS NOT NULL";
 
 /// Selects messages. Each call narrows it.
 #[derive(Clone, Debug)]
@@ -45,6 +42,15 @@ impl Filter {
     /// Only the one with this id.
     pub fn id(self, id: Uuid) -> Self {
         Self { names_ids: true, ..self }.and("id = ?", [id.into()])
+    }
+
+    /// Only those with one of these ids, of which there may be 10,000.
+    pub fn ids(self, ids: impl IntoIterator<Item = Uuid>) -> Self {
+        let ids = Value::Array(
+            Uuid::array_type(),
+            Some(Box::new(ids.into_iter().map(Into::into).collect())),
+        );
+        Self { names_ids: true, ..self }.and("id {in}", [ids])
     }
 
     /// Only the one that has this [logical key](crate::Message::logical_key) now.
@@ -111,9 +117,18 @@ impl Filter {
         self.and(DISCARDABLE, [])
     }
 
-    /// Only those that [`resend`](crate::Outbox::resend) acts on: delivered, and not yet pruned.
+    /// Only those that [`resend`](crate::Outbox::resend) acts on. Call it after [`state`](Self::state).
     pub fn resendable(self) -> Self {
-        self.and(RESENDABLE, [])
+        let condition = self.resendable_condition();
+        self.and(condition, [])
+    }
+
+    /// The finished head of a line has no expiry until it has passed its place on.
+    pub(crate) fn resendable_condition(&self) -> &'static str {
+        match self.state {
+            Some(State::Discarded) => "state = 'discarded' AND expires_at IS NOT NULL",
+            _ => "state = 'delivered' AND expires_at IS NOT NULL",
+        }
     }
 
     pub(crate) fn and(mut self, condition: &str, values: impl IntoIterator<Item = Value>) -> Self {

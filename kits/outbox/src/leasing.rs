@@ -109,7 +109,12 @@ impl Outbox {
         failure: &Failure,
     ) -> Result<bool, Error> {
         let (message_id, setback) = (lease.message_id, self.retries.after(lease.attempt, failure));
-        let change = Change::set_back(lease.lease_id, setback.next, &[(message_id, &setback)]);
+        let change = Change::set_back(
+            lease.lease_id,
+            setback.next,
+            &[(message_id, &setback)],
+            kit::millis(self.retention),
+        );
         let recorded = change.apply(db, &self.table).await? == 1;
         if recorded && setback.next == Next::Dead {
             tracing::error!(topic, %message_id, "a message is dead");

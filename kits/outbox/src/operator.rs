@@ -14,7 +14,7 @@ use crate::{
     backlog::index_order,
     checked::check_topic,
     content::StoredContent,
-    filter::{DISCARDABLE, RESENDABLE, RETRYABLE},
+    filter::{DISCARDABLE, RETRYABLE},
     store::{logical_keys, statements::later, topics},
 };
 
@@ -134,6 +134,8 @@ impl Outbox {
 
     /// Sends matching delivered messages again, under the same ids, and counts them. One with an
     /// ordering key goes out at once, whatever is waiting under that key.
+    ///
+    /// Discarded messages are sent only if the filter asks for that state.
     pub async fn resend(&self, pool: &DatabaseConnection, filter: &Filter) -> Result<u64, Error> {
         self.advance_lines(pool).await?;
         self.resend_in(pool, filter).await
@@ -170,7 +172,7 @@ impl Outbox {
     pub(crate) async fn resend_in(&self, db: &impl Db, filter: &Filter) -> Result<u64, Error> {
         let set = "state = 'pending', attempts = 0, due_at = {now}, available_at = {now}, \
             finished_at = NULL, expires_at = NULL, ordinal = NULL";
-        self.mend(db, filter, RESENDABLE, set, Keys::Keep).await
+        self.mend(db, filter, filter.resendable_condition(), set, Keys::Keep).await
     }
 
     pub(crate) async fn mend(

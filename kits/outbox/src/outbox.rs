@@ -58,6 +58,11 @@ impl Outbox {
         Self { table: Arc::new(Table::new(schema)), ..self }
     }
 
+    /// The schema that it uses, for a kit whose own tables must lie beside it.
+    pub fn current_schema(&self) -> &Schema {
+        &self.table.schema
+    }
+
     /// How long delivered and discarded messages are kept. Dead ones are kept for ever.
     pub fn retention(self, retention: Duration) -> Self {
         Self { retention, ..self }

@@ -31,6 +31,7 @@ impl Retries {
             Verdict::Retry if attempt < self.max_attempts => {
                 (Next::Retry, self.pause_after(attempt).max(failure.not_before))
             }
+            Verdict::Discard => (Next::Discarded, Duration::ZERO),
             Verdict::Retry | Verdict::Permanent => (Next::Dead, Duration::ZERO),
         };
         let reason = (next != Next::Unspent).then(|| failure.reason.clone());

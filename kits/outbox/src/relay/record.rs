@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onetime::Error;
+use onetime::{Error, kit};
 use uuid::Uuid;
 
 use super::plan::Plan;
@@ -70,7 +70,9 @@ pub(super) async fn record(plan: &Plan, reports: &[Report]) -> Result<Recorded, 
     }
     for ((lease_id, next), setbacks) in setbacks {
         for chunk in setbacks.chunks(SETBACKS_PER_STATEMENT) {
-            apply(plan, &Change::set_back(lease_id, next, chunk), &mut recorded.locked).await?;
+            let change =
+                Change::set_back(lease_id, next, chunk, kit::millis(plan.outbox.retention));
+            apply(plan, &change, &mut recorded.locked).await?;
         }
     }
     Ok(recorded)

@@ -27,6 +27,7 @@ pub(crate) enum Next {
     /// Tried again, and this attempt does not count.
     Unspent,
     Dead,
+    Discarded,
 }
 
 /// One statement's effect on some messages that share a lease.
@@ -57,12 +58,20 @@ impl Change {
         Self { statement: statement.into(), values: Vec::new(), ids, lease_id }
     }
 
-    pub(crate) fn set_back(lease_id: Uuid, next: Next, setbacks: &[(Uuid, &Setback)]) -> Self {
+    pub(crate) fn set_back(
+        lease_id: Uuid,
+        next: Next,
+        setbacks: &[(Uuid, &Setback)],
+        retention_ms: i64,
+    ) -> Self {
         // Repeating rows up to a round number keeps the count of prepared statements low.
         let rows = || setbacks.iter().cycle().take(setbacks.len().next_power_of_two());
         let cases = "WHEN ? THEN ? ".repeat(rows().count());
         let also = match next {
             Next::Retry => "",
+            Next::Discarded => &format!(
+                "state = 'discarded', finished_at = {{now}}, expires_at = CASE WHEN ordinal IS NULL THEN {{now}} + {retention_ms} END,"
+            ),
             Next::Unspent => "attempts = attempts - 1,",
             Next::Dead => "state = 'dead',",
         };

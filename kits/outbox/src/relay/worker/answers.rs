@@ -174,6 +174,9 @@ impl Worker {
                     self.scheduler.set_aside(lease.message_id);
                     continue;
                 }
+                Attempt::Failed { setback, .. } if setback.next == Next::Discarded => {
+                    self.frees_a_line |= lease.ordered
+                }
                 Attempt::Failed { setback, .. } => is_due_again |= setback.pause_ms == 0,
             }
             self.scheduler.recorded(lease.message_id);
