@@ -9,6 +9,7 @@ pub use crate::{
     admission::withdraw,
     engine::Engine,
     external::effect::external_call,
+    group::Groups,
     hash::framed_hash,
     identity::{check_text, scope_hash},
     keyring::{digest_forms, seal, unseal},

@@ -55,6 +55,7 @@ mod codec;
 mod engine;
 mod error;
 mod fingerprint;
+mod group;
 mod hash;
 #[cfg(feature = "axum")]
 mod http;

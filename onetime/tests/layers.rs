@@ -6,6 +6,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 const ORDER: &[&str] = &[
     "testing",
     "error",
+    "group",
     "hash",
     "time",
     "identity",

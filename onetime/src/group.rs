@@ -1,0 +1,217 @@
+//! Lets callers who arrive together share one statement and one commit.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+
+use crate::error::{Error, ErrorKind};
+
+/// The most that one group holds. A single larger item is a group of its own.
+const GROUP_ITEMS: usize = 256;
+const GROUP_BYTES: usize = 1 << 20;
+
+/// The most that may wait for a group. Each item counts for at least [`ITEM_BYTES`].
+const QUEUE_BYTES: usize = 32 << 20;
+const ITEM_BYTES: usize = 512;
+
+type Run<I, O> = dyn Fn(Vec<I>) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync;
+
+/// Gathers the items that arrive while earlier ones are at the database. There is no timer, so a
+/// caller who is alone waits for nobody. It is cheap to clone.
+#[derive(derive_more::Debug)]
+#[debug("Groups {{ .. }}")]
+pub struct Groups<I, O>(Arc<Shared<I, O>>);
+
+struct Shared<I, O> {
+    run: Box<Run<I, O>>,
+    most_at_once: usize,
+    queue: Mutex<Queue<I, O>>,
+}
+
+struct Queue<I, O> {
+    waiting: VecDeque<Waiting<I, O>>,
+    bytes: usize,
+    runners: usize,
+}
+
+struct Waiting<I, O> {
+    item: I,
+    bytes: usize,
+    answer: oneshot::Sender<Result<O, Error>>,
+}
+
+impl<I: Send + 'static, O: Send + 'static> Groups<I, O> {
+    /// `run` gets a group, and returns an answer for each item, in order. Its error goes to them all.
+    pub fn new<F>(most_at_once: usize, run: impl Fn(Vec<I>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Vec<O>, Error>> + Send + 'static,
+    {
+        let queue = Mutex::new(Queue { waiting: VecDeque::new(), bytes: 0, runners: 0 });
+        Self(Arc::new(Shared {
+            run: Box::new(move |items| Box::pin(run(items))),
+            most_at_once,
+            queue,
+        }))
+    }
+
+    /// Waits for the item's group. Groups run in tasks of their own, so a caller who stops waiting
+    /// harms no other. It fails with the retryable `unavailable` while 32 MiB are waiting.
+    pub async fn submit(&self, item: I, bytes: usize) -> Result<O, Error> {
+        let (bytes, (answer, answered)) = (bytes.max(ITEM_BYTES), oneshot::channel());
+        let needs_runner = {
+            let mut queue = self.0.queue();
+            if queue.bytes > 0 && queue.bytes + bytes > QUEUE_BYTES {
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    "too much is waiting for the database",
+                ));
+            }
+            queue.bytes += bytes;
+            queue.waiting.push_back(Waiting { item, bytes, answer });
+            let needs_runner = queue.runners < self.0.most_at_once.max(1);
+            queue.runners += usize::from(needs_runner);
+            needs_runner
+        };
+        if needs_runner {
+            tokio::spawn(Runner(Some(Arc::clone(&self.0))).run());
+        }
+        answered.await.map_err(|_| {
+            Error::new(ErrorKind::CommitUnknown, "the group's task ended without an answer")
+        })?
+    }
+}
+
+impl<I, O> Clone for Groups<I, O> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<I, O> Shared<I, O> {
+    fn queue(&self) -> MutexGuard<'_, Queue<I, O>> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<I, O> Queue<I, O> {
+    /// Leaves out the items whose callers have gone.
+    fn next_group(&mut self) -> Vec<Waiting<I, O>> {
+        let (mut group, mut bytes) = (Vec::new(), 0);
+        while let Some(next) = self.waiting.pop_front_if(|next| {
+            group.is_empty() || group.len() < GROUP_ITEMS && bytes + next.bytes <= GROUP_BYTES
+        }) {
+            self.bytes -= next.bytes;
+            if !next.answer.is_closed() {
+                bytes += next.bytes;
+                group.push(next);
+            }
+        }
+        group
+    }
+}
+
+/// One of the places for a running group. It is given up even if its task panics or its runtime ends.
+struct Runner<I, O>(Option<Arc<Shared<I, O>>>);
+
+impl<I, O> Runner<I, O> {
+    async fn run(mut self) {
+        while let Some((shared, group)) = self.next_group() {
+            let (items, answers): (Vec<_>, Vec<_>) =
+                group.into_iter().map(|one| (one.item, one.answer)).unzip();
+            match (shared.run)(items).await {
+                Ok(results) => answers
+                    .into_iter()
+                    .zip(results)
+                    .for_each(|(answer, result)| drop(answer.send(Ok(result)))),
+                Err(error) => {
+                    let error = Arc::new(error);
+                    let copy = || {
+                        Error::new(error.kind(), error.to_string()).with_source(Arc::clone(&error))
+                    };
+                    answers.into_iter().for_each(|answer| drop(answer.send(Err(copy()))));
+                }
+            }
+        }
+    }
+
+    /// Finding the queue empty and giving up the place happen under one lock, so no item is stranded.
+    #[expect(clippy::type_complexity, reason = "it is used once")]
+    fn next_group(&mut self) -> Option<(Arc<Shared<I, O>>, Vec<Waiting<I, O>>)> {
+        let shared = Arc::clone(self.0.as_ref()?);
+        let mut queue = shared.queue();
+        let group = queue.next_group();
+        if group.is_empty() {
+            queue.runners -= 1;
+            self.0 = None;
+            return None;
+        }
+        drop(queue);
+        Some((shared, group))
+    }
+}
+
+impl<I, O> Drop for Runner<I, O> {
+    fn drop(&mut self) {
+        let Some(shared) = &self.0 else { return };
+        let mut queue = shared.queue();
+        queue.runners -= 1;
+        if queue.runners == 0 {
+            queue.waiting.clear();
+            queue.bytes = 0;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, future::join_all};
+    use tokio::sync::Semaphore;
+
+    use super::*;
+
+    /// Answers each item with its group, once the gate lets it.
+    fn gated(gate: &Arc<Semaphore>) -> Groups<u8, Vec<u8>> {
+        let gate = Arc::clone(gate);
+        Groups::new(1, move |items: Vec<u8>| {
+            let gate = Arc::clone(&gate);
+            async move {
+                gate.acquire().await.unwrap().forget();
+                assert!(!items.contains(&0), "as asked");
+                Ok(vec![items.clone(); items.len()])
+            }
+        })
+    }
+
+    #[tokio::test]
+    async fn those_who_wait_share_a_group_without_those_who_left() {
+        let gate = Arc::new(Semaphore::new(0));
+        let groups = gated(&gate);
+        let mut first = Box::pin(groups.submit(1, 0));
+        assert!((&mut first).now_or_never().is_none());
+        tokio::task::yield_now().await;
+        assert!(groups.submit(2, 0).now_or_never().is_none());
+        gate.add_permits(9);
+        let later =
+            join_all([groups.submit(3, 0), groups.submit(4, 0), groups.submit(5, GROUP_BYTES)])
+                .await;
+        assert_eq!(first.await.unwrap(), [1]);
+        assert_eq!(
+            Vec::from_iter(later.into_iter().map(Result::unwrap)),
+            [&[3, 4][..], &[3, 4], &[5]]
+        );
+    }
+
+    #[tokio::test]
+    async fn a_full_queue_refuses_and_a_panic_strands_nobody() {
+        let groups = gated(&Arc::new(Semaphore::new(9)));
+        let (large, refused) =
+            tokio::join!(biased; groups.submit(1, QUEUE_BYTES), groups.submit(2, 1));
+        assert!(large.is_ok() && refused.unwrap_err().kind() == ErrorKind::Unavailable);
+        assert!(groups.submit(0, 1).await.unwrap_err().is_retryable());
+        assert_eq!(groups.submit(3, 1).await.unwrap(), [3]);
+    }
+}
