@@ -18,7 +18,9 @@ suite!(every: [
     an_erased_error_and_a_thin_event_both_settle,
     a_hold_survives_lost_answers_and_the_dashboard,
     a_refund_is_recovered_by_its_list_and_reversed_by_its_event,
-    what_would_be_dropped_is_refused_and_options_are_sent,
+    a_ledger_that_failed_once_strands_neither_a_capture_nor_a_refusal,
+ a_refund_that_was_released_by_mistake_is_booked_by_its_event,
+ what_would_be_dropped_is_refused_and_options_are_sent,
     odd_currencies_need_units_and_claims_under_way_keep_theirs,
 ]);
 
@@ -173,6 +175,34 @@ async fn a_refund_is_recovered_by_its_list_and_reversed_by_its_event(t: &TestDb)
     assert_eq!(stripe.account().refunds.len(), 1);
 }
 
+async fn a_ledger_that_failed_once_strands_neither_a_capture_nor_a_refusal(t: &TestDb) {
+    let (stripe, cards) = open().await;
+    t.execute("ALTER TABLE effect RENAME TO away").await;
+    for method in ["pm_card", "pm_missing"] {
+        assert_eq!(kind(cards.charge(&t.db, &charge(method, method)).await), OutcomeUnknown);
+    }
+    t.execute("ALTER TABLE away RENAME TO effect").await;
+    let other = |n| json!({ "id": format!("pi_x{n}"), "status": "canceled", "created": u64::MAX });
+    stripe.account().intents.extend((0..150).map(other));
+    assert_eq!(cards.sweep(&t.db).await.unwrap().finished, 2);
+    assert_eq!(t.effects().await, ["captured 500", "resource_missing 500"]);
+}
+
+async fn a_refund_that_was_released_by_mistake_is_booked_by_its_event(t: &TestDb) {
+    let (stripe, cards) = open().await;
+    let id = cards.charge(&t.db, &charge("k", "pm_card")).await.unwrap().payment_id();
+    let refund = |name, amount| Refund::partial(key(name), id, amount).unwrap();
+    stripe.account().faults.push_back(Fault::DropAfterCharging);
+    assert!(cards.refund(&t.db, &refund("lost", 300)).await.is_err());
+    t.execute("DELETE FROM onetime_claims").await;
+    drop(cards.refund(&t.db, &refund("next", 100)).await.unwrap());
+    for _ in 0..2 {
+        send(t, &stripe, &cards, "refund.created", 0).await;
+    }
+    assert_eq!(kind(cards.refund(&t.db, &refund("too much", 101)).await), WrongState);
+    assert_eq!(Books::balance(t).await, 100);
+}
+
 async fn what_would_be_dropped_is_refused_and_options_are_sent(t: &TestDb) {
     let ((stripe, cards), plain) = (open().await, charge("k", "pm_card"));
     for refused in [
@@ -219,6 +249,7 @@ async fn odd_currencies_need_units_and_claims_under_way_keep_theirs(t: &TestDb) 
         Charge::new(key(name), amount, currency).unwrap().detail("payment_method", "pm_card")
     };
     assert_eq!(kind(unsaid.charge(&t.db, &charge("k", 500, "ISK")).await), Misconfigured);
+    assert_eq!(kind(iso.import(&t.db, &charge("k", 500, "isk"), "pi_old").await), Misconfigured);
     assert_eq!(kind(iso.charge(&t.db, &charge("k", 550, "mga")).await), InvalidRequest);
     for (name, later) in [("a", &unsaid), ("b", &iso)] {
         stripe.account().faults.push_back(Fault::DropBeforeCharging);

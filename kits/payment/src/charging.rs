@@ -56,6 +56,10 @@ impl<G: Gateway, L: Ledger> Effect for Charging<G, L> {
         }
     }
 
+    fn has_acted(&self, answer: &Settlement) -> bool {
+        !matches!(answer, Settlement::Declined(_))
+    }
+
     fn contradiction(&self, stored: &Self::Output, answer: &Settlement) -> Option<String> {
         match (stored, answer) {
             (Status::Declined(code), Settlement::Captured(reference)) => Some(format!(

@@ -163,6 +163,10 @@ impl<G: HoldGateway, L: HoldLedger> Effect for Ending<G, L> {
         self.0.gateway.recover_hold(call).await
     }
 
+    fn has_acted(&self, end: &HoldEnd) -> bool {
+        !matches!(end, HoldEnd::Refused(_))
+    }
+
     async fn finish(
         &self,
         tx: &Tx<'_>,

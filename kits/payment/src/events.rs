@@ -16,10 +16,12 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
                 return Ok(());
             };
             let Some(notice) = self.abandon_if_failed(db, notice).await? else { return Ok(()) };
+            if let Notice::Settled(claim_id, settlement) = &notice
+                && self.charges().settle(db, *claim_id, settlement.clone()).await?.is_some()
+            {
+                return Ok(());
+            }
             Work::run(db, async |tx| {
-                if let Notice::Settled(claim_id, settlement) = &notice {
-                    self.charges().settle(tx, *claim_id, settlement.clone()).await?;
-                }
                 for extension in [&self.holds, &self.refunds].into_iter().flatten() {
                     (extension.notify)(self, tx, notice.clone()).await?;
                 }

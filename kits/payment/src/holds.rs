@@ -160,6 +160,10 @@ impl<G: HoldGateway, L: HoldLedger> Effect for Authorizing<G, L> {
         self.0.ledger.authorized(tx, call, &reference).await.map(Status::Authorized)
     }
 
+    fn has_acted(&self, answer: &Settlement) -> bool {
+        !matches!(answer, Settlement::Declined(_))
+    }
+
     /// A late word that it was authorised is only stale, since a hold that nobody takes runs out.
     fn contradiction(&self, stored: &Self::Output, answer: &Settlement) -> Option<String> {
         let (Status::Declined(code), Settlement::Captured(reference)) = (stored, answer) else {

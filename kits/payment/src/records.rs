@@ -11,7 +11,7 @@ use onetime::{
 use sea_orm::{DatabaseConnection, FromQueryResult};
 use uuid::Uuid;
 
-use crate::{Payments, Terms, steps::ALL};
+use crate::{Payments, Terms, refunds::WATCHED_FOR, steps::ALL};
 
 const TABLE: &str = "onetime_payments";
 const SEALED: u8 = 1;
@@ -258,10 +258,11 @@ impl<'a> Records<'a> {
         Sql::new(&self.0.schema, text).bind(id).bind(self.0.name).one(db).await
     }
 
-    /// A row that is still under way never expires.
+    /// A row that is still under way never expires, and a refund stays for as long as it can fail.
     fn bind_state(self, sql: Sql<'a>, state: State, check_in: Option<Duration>) -> Sql<'a> {
         let is_over = !matches!(state, State::Held | State::Refunding);
-        let kept_ms = is_over.then(|| kit::millis(self.0.refund_window));
+        let least = if state == State::Refunded { WATCHED_FOR } else { Duration::ZERO };
+        let kept_ms = is_over.then(|| kit::millis(self.0.refund_window.max(least)));
         sql.bind(state.as_str()).bind(kept_ms).bind(check_in.map(kit::millis))
     }
 

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Stripe says that a failed refund can take 30 days to come back.
-const WATCHED_FOR: Duration = Duration::from_secs(35 * 24 * 60 * 60);
+pub(crate) const WATCHED_FOR: Duration = Duration::from_secs(35 * 24 * 60 * 60);
 
 impl<G: RefundGateway, L: RefundLedger> GatewayPayments<G, L> {
     /// Turns on [`refund`](Self::refund), and its share of sweeps and webhooks. From then on each
@@ -58,6 +58,11 @@ impl<G: RefundGateway, L: RefundLedger> GatewayPayments<G, L> {
     ) -> Result<Uuid, Error> {
         let mut terms = charge.terms().clone();
         self.accept(&mut terms)?;
+        if terms.note().is_some() {
+            let detail = "the gateway would treat this payment in a way that it may not have been made: \
+                with Stripe, import and refund it in `Units::Stripe`";
+            return Err(Error::new(ErrorKind::Misconfigured, detail));
+        }
         self.records().import(db, &charge.identity, &terms, reference).await
     }
 
@@ -98,20 +103,38 @@ impl<G: RefundGateway, L: RefundLedger> GatewayPayments<G, L> {
     /// Takes in an answer about a refund that has no unfinished claim.
     async fn revise_refund(&self, tx: &Tx<'_>, id: Uuid, end: &RefundEnd) -> Result<(), Error> {
         let records = self.records();
-        let Some(refund) = records.lock(tx, id).await? else { return Ok(()) };
+        let Some(mut refund) = records.lock(tx, id).await? else { return Ok(()) };
         match end {
             RefundEnd::Failed(code) if refund.is(State::Refunded) => {
                 fail(records, tx, &refund, State::Failed).await?;
                 self.ledger.refund_reversed(tx, &records.call(&refund)?, code).await
             }
+            // Its claim was released or reaped, although the gateway had made it.
             RefundEnd::Refunded(reference)
                 if refund.is(State::Refunding) || refund.is(State::Released) =>
             {
+                if refund.is(State::Released) {
+                    records
+                        .add_refunded(tx, refund.payment_id.unwrap_or_default(), refund.amount)
+                        .await?;
+                }
+                refund.reference = Some(reference.clone());
+                records.set_state(tx, &refund, State::Refunded, Some(self.check_interval)).await?;
+                self.ledger.refunded(tx, &records.call(&refund)?, reference).await.map(drop)
+            }
+            // It is stale, unless the gateway still says so.
+            RefundEnd::Refunded(reference)
+                if refund.is(State::Failed) && refund.reference.is_none() =>
+            {
+                refund.reference = Some(reference.clone());
+                let now = self.ask(self.gateway.recover_refund(&records.call(&refund)?)).await?;
+                if !matches!(now, Recovery::Found(Reply::Settled(RefundEnd::Refunded(_)))) {
+                    return Ok(());
+                }
                 let (partition, settings) =
                     (Partition::new(&refund.partition_name)?, &self.settings);
-                let detail = format!(
-                    "the refund's claim was released, and the gateway has made it as {reference}"
-                );
+                let detail =
+                    format!("the refund was declined, and the gateway has made it as {reference}");
                 kit::report_contradiction(
                     tx,
                     &settings.schema,
@@ -122,7 +145,7 @@ impl<G: RefundGateway, L: RefundLedger> GatewayPayments<G, L> {
                 )
                 .await
             }
-            // A failure is final, so a success that is heard of after it is stale.
+            // A reversal is final, so a success that is heard of after it is stale.
             RefundEnd::Refunded(_) | RefundEnd::Failed(_) => Ok(()),
         }
     }
@@ -189,6 +212,10 @@ impl<G: RefundGateway, L: RefundLedger> Effect for Refunding<G, L> {
 
     async fn recover(&self, call: &Call<Terms>) -> Result<Recovery<RefundEnd>, BoxError> {
         self.0.gateway.recover_refund(call).await
+    }
+
+    fn has_acted(&self, end: &RefundEnd) -> bool {
+        !matches!(end, RefundEnd::Failed(_))
     }
 
     async fn finish(

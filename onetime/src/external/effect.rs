@@ -58,6 +58,13 @@ pub trait Effect: Send + Sync + 'static {
         answer: Self::Answer,
     ) -> impl Future<Output = Result<Self::Output, Error>> + Send;
 
+    /// Whether this answer means that the peer did something. If `finish` then fails, the claim is
+    /// never executed again, reaped or released. Say `false` for a refusal that leaves no trace at the
+    /// peer, since `recover` could not find that.
+    fn has_acted(&self, _answer: &Self::Answer) -> bool {
+        true
+    }
+
     /// Compares an answer that came after the result was stored. If they disagree, say how, with no
     /// secret in the text: it is logged, and [kept for an operator](crate::claims::Claims::contradictions).
     fn contradiction(&self, _stored: &Self::Output, _answer: &Self::Answer) -> Option<String> {
@@ -126,7 +133,7 @@ pub fn external_call<R>(
     created_at: SystemTime,
 ) -> Call<R> {
     let age = created_at.elapsed().unwrap_or_default();
-    Call { claim_id, partition, request, reference, created_at, age }
+    Call { claim_id, partition, request, reference, created_at, age, peer_has_settled: false }
 }
 
 /// A claimed request, as the claim has it.
@@ -137,6 +144,7 @@ pub struct Call<R> {
     pub(super) reference: Option<String>,
     pub(super) created_at: SystemTime,
     pub(super) age: Duration,
+    pub(super) peer_has_settled: bool,
 }
 
 impl<R> Call<R> {
@@ -163,6 +171,12 @@ impl<R> Call<R> {
     /// The peer's own name for the effect, once it has replied [pending](Reply::Pending).
     pub fn reference(&self) -> Option<&str> {
         self.reference.as_deref()
+    }
+
+    /// Whether the peer has settled it before, and storing that failed. It must then be found, and
+    /// is not executed again.
+    pub fn peer_has_settled(&self) -> bool {
+        self.peer_has_settled
     }
 
     /// When the claim was made, by the database's clock.

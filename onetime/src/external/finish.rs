@@ -66,6 +66,7 @@ pub(super) fn call_of<X: Effect, C: Codec<X::Request>>(
             &locked.context,
         )?,
         reference: locked.reference.clone(),
+        peer_has_settled: locked.peer_has_settled,
         created_at: from_stored_time(locked.created_at),
         age: Duration::from_millis(locked.age_ms.max(0).unsigned_abs()),
     })

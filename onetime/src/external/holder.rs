@@ -109,17 +109,22 @@ impl<'a, X: Effect, C: Codec<X::Request> + Codec<X::Output>> Holder<'a, X, C> {
             let stepped = match step {
                 Step::Execute | Step::Recover => self.ask(step).await.map(|answered| {
                     reply = answered;
-                    match reply {
-                        Some(Reply::Settled(_)) => Event::Settled,
+                    match &reply {
+                        Some(Reply::Settled(answer)) if self.external.effect.has_acted(answer) => {
+                            Event::Settled
+                        }
+                        Some(Reply::Settled(_)) => Event::Refused,
                         Some(Reply::Pending(_) | Reply::NeedsClient(..)) => Event::Pending,
                         None => Event::Absent,
                     }
                 }),
                 Step::Renew => self.renew(pool).await.map(|()| Event::Written),
-                Step::Finish | Step::Park => self.store(pool, reply.take()).await.map(|answered| {
-                    result = Ok(answered);
-                    Event::Written
-                }),
+                Step::Finish | Step::FinishRefusal | Step::Park => {
+                    self.store(pool, reply.take()).await.map(|answered| {
+                        result = Ok(answered);
+                        Event::Written
+                    })
+                }
                 Step::Remember => Ok(tidied(leases::remember_settled(pool, &self.claim).await)),
                 Step::LetGo => Ok(tidied(self.set_lease(pool, 0, None).await)),
                 Step::Stop => return result,

@@ -31,6 +31,8 @@ pub(super) enum Step {
     Renew,
     /// Stores the result with the host's writes.
     Finish,
+    /// The same, for an answer that left no trace at the peer.
+    FinishRefusal,
     /// Records that the peer has settled, so that the claim is never reaped or executed.
     Remember,
     /// Records the peer's reference, and ends the lease.
@@ -45,6 +47,8 @@ pub(super) enum Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Event {
     Settled,
+    /// A final answer that left no trace at the peer.
+    Refused,
     Pending,
     Absent,
     /// The peer answered that it did nothing.
@@ -72,6 +76,7 @@ pub(super) fn first_step(held: Seen) -> Step {
 pub(super) fn next_step(held: Seen, step: Step, event: Event) -> Step {
     match (step, event) {
         (Step::Execute | Step::Recover, Event::Settled) => Step::Finish,
+        (Step::Execute | Step::Recover, Event::Refused) => Step::FinishRefusal,
         (Step::Execute | Step::Recover, Event::Pending) => Step::Park,
         (Step::Execute, Event::NotDone) => Step::LetGo,
         // The call may still be on its way, so the lease runs on.
@@ -80,8 +85,16 @@ pub(super) fn next_step(held: Seen, step: Step, event: Event) -> Step {
         (Step::Recover, _) => Step::LetGo,
         (Step::Renew, Event::Written) => Step::Execute,
         (Step::Finish, Event::Failed) => Step::Remember,
-        (Step::Remember, _) => Step::LetGo,
-        (Step::Renew | Step::Finish | Step::Park | Step::LetGo | Step::Stop, _) => Step::Stop,
+        (Step::FinishRefusal, Event::Failed) | (Step::Remember, _) => Step::LetGo,
+        (
+            Step::Renew
+            | Step::Finish
+            | Step::FinishRefusal
+            | Step::Park
+            | Step::LetGo
+            | Step::Stop,
+            _,
+        ) => Step::Stop,
     }
 }
 

@@ -99,6 +99,7 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
             reference: None,
             created_at: SystemTime::now(),
             age: Duration::ZERO,
+            peer_has_settled: false,
         };
         self.effect.prepare(&tx.under_claim(claim.claim_id), &mut call).await?;
         tx.check_no_child_is_open()?;
@@ -119,7 +120,7 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
         answer: X::Answer,
     ) -> Result<Option<Outcome<X::Output>>, Error> {
         self.check()?;
-        let mut found = None;
+        let (mut found, has_acted) = (None, self.effect.has_acted(&answer));
         let settled = Work::run(db, async |tx| {
             found = self.locate(tx, claim_id).await?;
             let Some(claim) = &found else { return Ok(None) };
@@ -137,7 +138,7 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
             Err(error) => error,
         };
         // The caller's transaction is lost, so there the claim's next sweep must remember it.
-        if let (Place::Pool(pool), Some(claim)) = (db.place(), &found) {
+        if let (Place::Pool(pool), Some(claim), true) = (db.place(), &found, has_acted) {
             drop(leases::remember_settled(pool, claim).await);
         }
         Err(made_retryable(claim_id, error))

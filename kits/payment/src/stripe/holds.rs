@@ -40,7 +40,14 @@ impl Stripe {
         form: Form,
     ) -> Result<Reply<HoldEnd>, BoxError> {
         let id = intent_id(call)?;
-        let (intent, code) = match self.post(&[INTENTS, id, verb], call.claim_id(), &form).await? {
+        let posted = match self.post(&[INTENTS, id, verb], call.claim_id(), &form).await? {
+            // Stripe would repeat its 500 for a day, while the hold runs out. An intent ends only once.
+            Posted::FailedBefore(_) => {
+                self.post(&[INTENTS, id, verb], uuid::Uuid::now_v7(), &form).await?
+            }
+            posted => posted,
+        };
+        let (intent, code) = match posted {
             Posted::Done(intent) => (intent, None),
             // An earlier attempt of ours may have won, or the hold may have run out.
             Posted::Refused(fault) => (self.retrieve(id).await?, Some(fault.decline_code())),

@@ -49,15 +49,15 @@ impl Gateway for Stripe {
     /// While Stripe remembers the key, sending the request again is safe, and brings the first
     /// answer. So one page is read then, however busy the account is.
     async fn recover(&self, call: &Call<Terms>) -> Result<Recovery<Settlement>, BoxError> {
-        let is_remembered = call.age() < KEY_LIFE;
+        let may_send_again = call.age() < KEY_LIFE && !call.peer_has_settled();
         let intent = match call.reference() {
             Some(id) => Some(self.retrieve(id).await?),
-            None if is_remembered => self.find_listed(call, 1).await?.0,
+            None if may_send_again => self.find_listed(call, 1).await?.0,
             None => self.find_anywhere(call).await?,
         };
         match intent {
             Some(intent) => Ok(Recovery::Found(self.decide(intent).await?)),
-            None if is_remembered => Ok(Recovery::Absent),
+            None if may_send_again => Ok(Recovery::Absent),
             None => Err(forgotten()),
         }
     }

@@ -89,12 +89,17 @@ impl World {
                     .map(|state| self.with(|next| next.receive_call(state)));
                 let mut outcomes = Vec::from_iter(called.map(|next| (next.clone(), next.answer())));
                 outcomes.push((self.clone(), Event::NotDone));
+                outcomes
+                    .extend((self.peer == Peer::Unaware).then(|| (self.clone(), Event::Refused)));
                 outcomes.push((self.with(|next| next.on_their_way[holder] = true), Event::Failed));
                 outcomes
             }
             Step::Recover => vec![(self.clone(), self.answer()), (self.clone(), Event::NotDone)],
             Step::Renew if is_latest => written(&|next| next.row.lease_is_live = true),
             Step::Finish if may_finish(self.row, held.fence) => written(&Self::finish),
+            Step::FinishRefusal if may_finish(self.row, held.fence) => {
+                written(&|next| (next.row.is_finished, next.finishes) = (true, next.finishes + 1))
+            }
             Step::Remember => written(&|next| next.row.peer_has_it = true),
             Step::Park if is_latest => {
                 written(&|next| (next.row.peer_has_it, next.row.lease_is_live) = (true, false))
@@ -106,7 +111,9 @@ impl World {
                 );
                 written(&|next| next.row.lease_is_live = false)
             }
-            Step::Renew | Step::Finish | Step::Park | Step::LetGo => Vec::new(),
+            Step::Renew | Step::Finish | Step::FinishRefusal | Step::Park | Step::LetGo => {
+                Vec::new()
+            }
             Step::Stop => return Vec::new(),
         };
         outcomes.push((self.clone(), Event::Failed));
@@ -196,6 +203,15 @@ fn trusting_a_peer_that_denies_its_own_report_is_caught() {
 fn ending_the_lease_after_a_time_out_is_caught() {
     explore(|held, step, event| match (step, event) {
         (Step::Execute, Event::Failed) => Step::LetGo,
+        _ => next_step(held, step, event),
+    });
+}
+
+#[test]
+#[should_panic(expected = "a claim is stuck")]
+fn remembering_a_refusal_that_left_no_trace_is_caught() {
+    explore(|held, step, event| match (step, event) {
+        (Step::FinishRefusal, Event::Failed) => Step::Remember,
         _ => next_step(held, step, event),
     });
 }
