@@ -29,6 +29,7 @@ mod ddl;
 mod history;
 mod lock;
 mod m20261225_create_tables;
+mod m20261226_add_endpoint_tables;
 mod m20261226_add_link_tables;
 mod m20261226_add_payment_tables;
 mod m20261226_add_result_expiries;
@@ -51,6 +52,7 @@ static MIGRATIONS: &[&Migration] = &[
     &m20261226_add_webhook_tables::MIGRATION,
     &m20261226_add_topic_tables::MIGRATION,
     &m20261226_add_payment_tables::MIGRATION,
+    &m20261226_add_endpoint_tables::MIGRATION,
 ];
 
 /// Applies onetime's migrations, and keeps a history of its own. Several replicas may run it at

@@ -174,6 +174,8 @@ pub async fn everything_stored(t: &TestDb) -> String {
         "outbox_logical_keys",
         "payments",
         "contradictions",
+        "endpoints",
+        "endpoint_attempts",
     ] {
         for row in kit::Sql::new(&Schema::default(), format!("SELECT * FROM onetime_{table}"))
             .rows(&t.db)

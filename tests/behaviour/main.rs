@@ -3,6 +3,8 @@
 mod atomicity;
 mod batches;
 mod discretion;
+mod dispatch;
+mod dispatch_routes;
 mod engines;
 mod entity;
 mod external;

@@ -22,9 +22,13 @@ const FORM: &str = "To=%2B15550100&Body=th%C3%A9+%E2%98%95&Empty=&a=1";
 
 /// Verifies the headers, or signs if there are none.
 fn ask_sdk(provider: &str, body: &str, headers: &HeaderMap) -> Value {
+    ask_sdk_with(SECRET, provider, body, headers)
+}
+
+fn ask_sdk_with(secret: &str, provider: &str, body: &str, headers: &HeaderMap) -> Value {
     let headers: BTreeMap<_, _> =
         headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
-    let job = json!({ "provider": provider, "secret": SECRET, "url": URL, "body": body, "headers": headers });
+    let job = json!({ "provider": provider, "secret": secret, "url": URL, "body": body, "headers": headers });
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/sdk/peer.py");
     let output = Command::new("python3").arg(script).arg(job.to_string()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -75,5 +79,41 @@ fn the_standard_sdk_accepts_the_outboxs_deliveries() {
         let body = str::from_utf8(request.body()).unwrap();
         assert_eq!(ask_sdk("standard", body, request.headers()), true);
         assert_eq!(ask_sdk("standard", "{}", request.headers()), false);
+    });
+}
+
+#[test]
+#[ignore = "needs the providers' SDKs: use tests/run"]
+fn the_standard_sdk_accepts_dispatched_events_during_a_rotation() {
+    use onetime_dispatch::{Dispatch, EndpointSettings};
+
+    onetime_tests::run(Engine::Sqlite, async |t| {
+        let (outbox, receiver, tenant) =
+            (Outbox::new(), Receiver::start().await, &Partition::GLOBAL);
+        let dispatch = Dispatch::new(outbox.clone(), onetime::Keyring::new([SECRET]).unwrap());
+        let dispatch = dispatch.allow_networks(["127.0.0.1"]).unwrap();
+        let created = dispatch
+            .create(&t.db, tenant, EndpointSettings::new().url(&receiver.url))
+            .await
+            .unwrap();
+        let newer = dispatch
+            .rotate_secret(
+                &t.db,
+                tenant,
+                created.endpoint().id,
+                std::time::Duration::from_secs(600),
+            )
+            .await
+            .unwrap();
+        onetime::transaction(&t.db, async |tx| dispatch.publish(tx, tenant, "t", &JSON).await)
+            .await
+            .unwrap();
+        drain(&dispatch.add_to(outbox.relay(t.db.clone()), t.db.clone()).unwrap()).await.unwrap();
+
+        let request = receiver.requests().remove(0);
+        let body = str::from_utf8(request.body()).unwrap();
+        for (secret, accepts) in [(created.secret(), true), (&newer, true), (SECRET, false)] {
+            assert_eq!(ask_sdk_with(secret, "standard", body, request.headers()), accepts);
+        }
     });
 }

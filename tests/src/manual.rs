@@ -8,6 +8,7 @@ macro_rules! pages {
 
 pages! {
     readme "README"
+    dispatch "docs/dispatch"
     entities "docs/entities"
     errors "docs/errors"
     external_effects "docs/external-effects"

@@ -29,6 +29,8 @@ const TABLES: &[(&str, Option<&str>)] = &[
     ("onetime_outbox_ordering_keys", None),
     ("onetime_outbox_pauses", None),
     ("onetime_contradictions", None),
+    ("onetime_endpoints", None),
+    ("onetime_endpoint_attempts", Some("expires_at")),
     ("onetime_payments", Some("expires_at")),
     ("onetime_outbox_subscribers", None),
 ];

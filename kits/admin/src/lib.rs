@@ -19,6 +19,7 @@
 mod doctor;
 
 use onetime::{Maintenance, Schema, claims::Claims};
+use onetime_dispatch::DispatchRecords;
 use onetime_migration::Migrator;
 use onetime_outbox::Outbox;
 use onetime_redemption::LinkRecords;
@@ -76,6 +77,11 @@ impl Admin {
         WebhookRecords::new().schema(self.schema.clone())
     }
 
+    /// Customers' endpoints, and the log of what was sent to them.
+    pub fn endpoints(&self) -> DispatchRecords {
+        DispatchRecords::new().schema(self.schema.clone())
+    }
+
     /// Pruning, reaping and erasing, over all the tables.
     pub fn maintenance(&self) -> Maintenance {
         Maintenance::new(self.db.clone())
@@ -83,6 +89,7 @@ impl Admin {
             .with(self.outbox())
             .with(self.links())
             .with(self.webhooks())
+            .with(self.endpoints())
             .with(onetime_payment::Payments::new().schema(self.schema.clone()))
     }
 }

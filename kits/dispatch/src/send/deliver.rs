@@ -1,0 +1,214 @@
+//! The relay's handler: post, log, and judge the endpoint.
+
+use std::{sync::Arc, time::Duration};
+
+use onetime::{
+    Error,
+    kit::{self, Groups},
+};
+use onetime_outbox::{Delivery, Failure, Relay, Topic};
+use sea_orm::DatabaseConnection;
+use uuid::Uuid;
+
+use super::{
+    dispatch::Dispatch,
+    log::{self, Entry, Target},
+    post::{Clients, Posted, Request},
+    publish::{ENDPOINT, EVENT_ID, EVENT_TYPE, TOPIC},
+    secrets::Secrets,
+};
+
+const REQUESTS_PER_ENDPOINT: usize = 4;
+
+/// How long an endpoint is left alone after a 429 that names no time.
+const THROTTLED_FOR: Duration = Duration::from_secs(10);
+
+/// What a handler gets for the database, beyond the receiver's time.
+const BOOKKEEPING_TIME: Duration = Duration::from_secs(15);
+
+struct Sender {
+    dispatch: Dispatch,
+    pool: DatabaseConnection,
+    clients: Clients,
+    targets: Groups<Uuid, Option<Arc<Target>>>,
+    log: Groups<Entry, ()>,
+}
+
+impl Dispatch {
+    /// Makes a relay deliver this kit's events, under the topic `onetime.dispatch`.
+    pub fn add_to(&self, relay: Relay, pool: DatabaseConnection) -> Result<Relay, Error> {
+        let (reads, writes) =
+            (Arc::new((self.clone(), pool.clone())), Arc::new((self.clone(), pool.clone())));
+        let targets = Groups::new(1, move |ids| {
+            let shared = Arc::clone(&reads);
+            async move { log::targets(&shared.0, &shared.1, ids).await }
+        });
+        let log = Groups::new(2, move |entries| {
+            let shared = Arc::clone(&writes);
+            async move { log::write(&shared.0, &shared.1, entries).await }
+        });
+        let sender = Arc::new(Sender {
+            dispatch: self.clone(),
+            pool,
+            clients: Clients::new(self)?,
+            targets,
+            log,
+        });
+        let topic = Topic::new(TOPIC)
+            .concurrency(self.concurrency)
+            .lane_concurrency(REQUESTS_PER_ENDPOINT)
+            .timeout(self.timeout.saturating_add(BOOKKEEPING_TIME))
+            // The handler gives up first. Only a fault on our side runs into this and makes a dead letter.
+            .max_attempts(self.max_attempts.saturating_add(3))
+            .backoff(self.backoff.0, self.backoff.1);
+        Ok(relay.handle(topic, move |delivery| {
+            let sender = Arc::clone(&sender);
+            async move { sender.deliver(&delivery).await }
+        }))
+    }
+}
+
+impl Sender {
+    async fn deliver(&self, delivery: &Delivery) -> Result<(), Failure> {
+        let id_in = |name| delivery.header(name).and_then(|id| id.parse::<Uuid>().ok());
+        let ids = id_in(ENDPOINT).zip(id_in(EVENT_ID));
+        let (endpoint, event) =
+            ids.ok_or_else(|| Failure::permanent("the message names no endpoint or event"))?;
+        let target = self.targets.submit(endpoint, 0).await?;
+        let target = target.filter(|target| target.partition_name == delivery.partition().as_str());
+        let target = target.ok_or_else(|| Failure::discard("the endpoint was deleted"))?;
+
+        let posted = match target.disabled_at {
+            Some(_) => Posted::unanswered("skipped", Duration::ZERO),
+            None => {
+                let secrets = Secrets::open(
+                    &self.dispatch.keyring,
+                    endpoint,
+                    &target.partition_name,
+                    &target.secrets,
+                )?;
+                let (event_id, body) = (&event.to_string(), delivery.payload());
+                let request = Request {
+                    url: &target.url,
+                    secrets: &secrets,
+                    now: target.read_at,
+                    event_id,
+                    body,
+                };
+                self.clients.post(&self.dispatch, request).await?
+            }
+        };
+        metrics::counter!("onetime_dispatch_attempts_total", "outcome" => posted.outcome)
+            .increment(1);
+        let logged =
+            self.log.submit(entry(delivery, endpoint, event, &posted), posted.answer.len()).await;
+        let judged = self.judge(delivery, endpoint, &target, &posted).await;
+        if let Err(error) = logged.as_ref().and(judged.as_ref()) {
+            tracing::warn!(%endpoint, %error, "an attempt at an endpoint was not recorded in full");
+        }
+        // An event is given up only once its attempt is in the log, where a recovery looks for it.
+        self.verdict(delivery, &posted, logged.is_ok() && judged.is_ok())
+    }
+
+    fn verdict(
+        &self,
+        delivery: &Delivery,
+        posted: &Posted,
+        is_recorded: bool,
+    ) -> Result<(), Failure> {
+        let reason = posted.status.map_or_else(
+            || posted.outcome.to_owned(),
+            |status| format!("the receiver answered {status}"),
+        );
+        let is_over = posted.outcome == "skipped"
+            || posted.status == Some(410)
+            || delivery.attempt() >= self.dispatch.max_attempts;
+        match (
+            posted.outcome,
+            posted.retry_after.or((posted.status == Some(429)).then_some(THROTTLED_FOR)),
+        ) {
+            ("delivered", _) => Ok(()),
+            _ if is_over && is_recorded => Err(Failure::discard(reason)),
+            (_, Some(pause)) => Err(Failure::retry(reason).after(pause).hold_lane()),
+            (_, None) => Err(Failure::retry(reason)),
+        }
+    }
+
+    /// Writes only when the endpoint's health changes. An answer from a URL that has since been
+    /// replaced says nothing about it.
+    async fn judge(
+        &self,
+        delivery: &Delivery,
+        endpoint: Uuid,
+        target: &Target,
+        posted: &Posted,
+    ) -> Result<(), Error> {
+        let has_failed_for_long =
+            |since| target.read_at - since >= kit::millis(self.dispatch.disable_after);
+        let change = match (posted.outcome, target.failing_since) {
+            ("skipped", _) | ("delivered", None) => return Ok(()),
+            ("delivered", Some(_)) => "failing_since = NULL",
+            _ if posted.status == Some(410) => {
+                return self.disable(delivery, endpoint, target, "gone").await;
+            }
+            (_, Some(since)) if has_failed_for_long(since) => {
+                return self.disable(delivery, endpoint, target, "failing").await;
+            }
+            (_, Some(_)) => return Ok(()),
+            (_, None) => "failing_since = COALESCE(failing_since, {now})",
+        };
+        let update = self.dispatch.sql(format!(
+            "UPDATE {{onetime_endpoints}} SET {change} WHERE endpoint_id = ? AND url = ?"
+        ));
+        update.bind(endpoint).bind(&*target.url).execute(&self.pool).await.map(drop)
+    }
+
+    async fn disable(
+        &self,
+        delivery: &Delivery,
+        endpoint: Uuid,
+        target: &Target,
+        reason: &'static str,
+    ) -> Result<(), Error> {
+        let disabled = onetime::transaction(&self.pool, async |tx| {
+            let text = "UPDATE {onetime_endpoints} SET disabled_at = {now}, disabled_reason = ? \
+                WHERE endpoint_id = ? AND url = ? AND disabled_at IS NULL";
+            let changed = self
+                .dispatch
+                .sql(text)
+                .bind(reason)
+                .bind(endpoint)
+                .bind(&*target.url)
+                .execute(tx)
+                .await?;
+            if let (1, Some(tell)) = (changed, &self.dispatch.on_disabled) {
+                tell(
+                    kit::detach(tx)?,
+                    self.dispatch.records.find(tx, delivery.partition(), endpoint).await?,
+                )
+                .await?;
+            }
+            Ok::<_, Error>(changed == 1)
+        });
+        if disabled.await? {
+            tracing::warn!(%endpoint, reason, "an endpoint is disabled");
+            metrics::counter!("onetime_dispatch_disabled_total", "reason" => reason).increment(1);
+        }
+        Ok(())
+    }
+}
+
+fn entry(delivery: &Delivery, endpoint: Uuid, event: Uuid, posted: &Posted) -> Entry {
+    [
+        Uuid::now_v7().into(),
+        delivery.partition().as_str().into(),
+        endpoint.into(),
+        delivery.id().into(),
+        event.into(),
+        delivery.header(EVENT_TYPE).unwrap_or_default().into(),
+        posted.outcome.into(),
+        posted.status.map_or(0, i32::from).into(),
+        kit::millis(posted.duration).into(),
+        posted.answer.as_str().into(),
+    ]
+}

@@ -1,0 +1,11 @@
+pub(crate) mod dispatch;
+pub(crate) mod manage;
+pub(crate) mod publish;
+pub(crate) mod settings;
+
+mod addresses;
+mod deliver;
+mod guard;
+mod log;
+mod post;
+mod secrets;

@@ -1,0 +1,137 @@
+//! One signed request, at a bounded cost in time and memory.
+
+use std::{
+    iter::successors,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use onetime::{Error, ErrorKind};
+use reqwest::{Client, Response, header::RETRY_AFTER, redirect::Policy};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{
+    dispatch::Dispatch,
+    guard::{GuardedResolver, Scheme},
+    secrets::Secrets,
+};
+
+/// How much of an answer is read and kept, and how long that may take after its status.
+const ANSWER_BYTES: usize = 1024;
+const ANSWER_TIME: Duration = Duration::from_secs(1);
+
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
+
+/// Each scheme has its own rule for addresses, and so its own client.
+pub(super) struct Clients {
+    https: Client,
+    http: Client,
+}
+
+pub(super) struct Posted {
+    pub outcome: &'static str,
+    pub status: Option<u16>,
+    pub retry_after: Option<Duration>,
+    pub answer: String,
+    pub duration: Duration,
+}
+
+impl Posted {
+    pub(super) fn unanswered(outcome: &'static str, duration: Duration) -> Self {
+        Self { outcome, status: None, retry_after: None, answer: String::new(), duration }
+    }
+}
+
+pub(super) struct Request<'a> {
+    pub url: &'a str,
+    pub secrets: &'a Secrets,
+    /// The database's time, by which old secrets expire.
+    pub now: i64,
+    pub event_id: &'a str,
+    pub body: &'a [u8],
+}
+
+impl Clients {
+    pub(super) fn new(dispatch: &Dispatch) -> Result<Self, Error> {
+        let build = |scheme| {
+            let client = Client::builder()
+                .user_agent(concat!("onetime-dispatch/", env!("CARGO_PKG_VERSION")));
+            let client =
+                (dispatch.adjust_client)(client.pool_idle_timeout(Duration::from_secs(10)));
+            let client = client
+                .no_proxy()
+                .redirect(Policy::none())
+                .no_gzip()
+                .no_brotli()
+                .no_deflate()
+                .no_zstd();
+            let client =
+                client.dns_resolver(GuardedResolver(dispatch.guard.clone(), scheme)).build();
+            client.map_err(|cause| {
+                Error::new(ErrorKind::Misconfigured, "no HTTP client").with_source(cause)
+            })
+        };
+        Ok(Self { https: build(Scheme::Https)?, http: build(Scheme::Http)? })
+    }
+
+    pub(super) async fn post(
+        &self,
+        dispatch: &Dispatch,
+        request: Request<'_>,
+    ) -> Result<Posted, Error> {
+        let Request { url, secrets, now, event_id, body } = request;
+        // The allowed networks may have changed since the endpoint was registered.
+        let Ok(url) = dispatch.guard.check_url(url) else {
+            return Ok(Posted::unanswered("blocked", Duration::ZERO));
+        };
+        let client = if Scheme::of(&url) == Scheme::Https { &self.https } else { &self.http };
+        let timestamp =
+            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().to_string();
+        let request = secrets
+            .headers
+            .iter()
+            .fold(client.post(url), |request, (name, value)| request.header(name, value));
+        let request = request
+            .header("content-type", "application/json")
+            .header("webhook-id", event_id)
+            .header("webhook-signature", secrets.sign(now, event_id, &timestamp, body)?)
+            .header("webhook-timestamp", timestamp);
+
+        let started = Instant::now();
+        let outcome = match timeout(dispatch.timeout, request.body(body.to_vec()).send()).await {
+            Ok(Ok(response)) => return Ok(read(response, started).await),
+            Ok(Err(error)) if is_the_guards(&error) => "blocked",
+            Ok(Err(_)) => "unreachable",
+            Err(_) => "timed_out",
+        };
+        Ok(Posted::unanswered(outcome, started.elapsed()))
+    }
+}
+
+fn is_the_guards(error: &(dyn std::error::Error + 'static)) -> bool {
+    successors(Some(error), |error| error.source()).any(|error| error.is::<Error>())
+}
+
+/// The status decides. An answer that is slow, broken or endless is only cut short.
+async fn read(mut response: Response, started: Instant) -> Posted {
+    let (deadline, mut answer) = (Instant::now() + ANSWER_TIME, Vec::new());
+    while answer.len() < ANSWER_BYTES
+        && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
+    {
+        answer.extend(chunk.iter().take(ANSWER_BYTES - answer.len()));
+    }
+    Posted {
+        outcome: if response.status().is_success() { "delivered" } else { "refused" },
+        status: Some(response.status().as_u16()),
+        retry_after: retry_after(&response),
+        // PostgreSQL's text cannot hold NUL.
+        answer: String::from_utf8_lossy(&answer).replace('\0', "\u{fffd}"),
+        duration: started.elapsed(),
+    }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date =
+        || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
+}

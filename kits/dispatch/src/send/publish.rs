@@ -1,0 +1,193 @@
+//! Turning an event into a message for each endpoint, and sending it again.
+
+use std::time::{Duration, SystemTime};
+
+use onetime::{
+    Db, Error, ErrorKind, InTransaction, Partition,
+    kit::{self, Work},
+};
+use onetime_outbox::{Filter, Message, State};
+use sea_orm::DatabaseConnection;
+use serde::Serialize;
+use uuid::{Builder, Uuid};
+
+use super::{
+    dispatch::Dispatch,
+    settings::{check_event_type, matches},
+};
+use crate::endpoint::words;
+
+pub(crate) const TOPIC: &str = "onetime.dispatch";
+
+// A message's headers.
+pub(super) const ENDPOINT: &str = "onetime-endpoint";
+pub(super) const EVENT_ID: &str = "onetime-event-id";
+pub(super) const EVENT_TYPE: &str = "onetime-event-type";
+
+const MAX_EVENT_BYTES: usize = 1 << 20;
+
+/// How far the replicas' clocks, which date attempts' ids, may be from the database's.
+const CLOCK_SLACK: Duration = Duration::from_secs(5 * 60);
+
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    r#type: &'a str,
+    timestamp: String,
+    data: &'a T,
+}
+
+impl Dispatch {
+    /// Sends an event to each of the partition's endpoints that wants its type, if your transaction
+    /// commits. Returns the event's id, which receivers see as `webhook-id`.
+    ///
+    /// The body is `{"type", "timestamp", "data"}`, of at most 1 MiB.
+    pub async fn publish(
+        &self,
+        tx: &impl InTransaction,
+        partition: &Partition,
+        event_type: &str,
+        data: &impl Serialize,
+    ) -> Result<Uuid, Error> {
+        let event = Event::new(event_type, data)?;
+        // An endpoint that was disabled lately gets a message too, which is skipped and can be recovered.
+        let text = "SELECT endpoint_id, events FROM {onetime_endpoints} WHERE partition_name = ? \
+            AND (disabled_at IS NULL OR disabled_at > {now} - ?)";
+        let tx = kit::join(tx);
+        let rows = self
+            .sql(text)
+            .bind(partition.as_str())
+            .bind(kit::millis(self.log_retention))
+            .rows(&tx)
+            .await?;
+        let (wanted, mut messages) = (event.r#type.to_ascii_lowercase(), Vec::new());
+        for row in rows {
+            if words(&row, "events")?.iter().any(|pattern| matches(pattern, &wanted)) {
+                messages.push(event.message(partition, row.try_get("", "endpoint_id")?));
+            }
+        }
+        if !messages.is_empty() {
+            self.outbox.enqueue_all(&tx, messages).await?;
+        }
+        Ok(event.id)
+    }
+
+    /// Sends an `endpoint.test` event to one endpoint, whatever types it wants. Returns the event's id.
+    pub async fn send_test(
+        &self,
+        db: &impl Db,
+        partition: &Partition,
+        endpoint: Uuid,
+    ) -> Result<Uuid, Error> {
+        self.require_enabled(db, partition, endpoint).await?;
+        let event = Event::new("endpoint.test", &serde_json::json!({ "endpoint_id": endpoint }))?;
+        Work::run(db, async |tx| self.outbox.enqueue(tx, event.message(partition, endpoint)).await)
+            .await?;
+        Ok(event.id)
+    }
+
+    /// Sends an event to an endpoint again now, under the same id, whether it arrived or not.
+    pub async fn resend(
+        &self,
+        pool: &DatabaseConnection,
+        partition: &Partition,
+        endpoint: Uuid,
+        event: Uuid,
+    ) -> Result<(), Error> {
+        self.require_enabled(pool, partition, endpoint).await?;
+        let text = "SELECT message_id FROM {onetime_endpoint_attempts} WHERE event_id = ? AND endpoint_id = ? LIMIT 1";
+        let message = Filter::all()
+            .ids(self.sql(text).bind(event).bind(endpoint).column(pool, "message_id").await?);
+        if self.outbox.count(pool, &message).await? == 0 {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                "this event was not tried at the endpoint, or is no longer kept",
+            ));
+        }
+        self.send_missed(pool, &message).await?;
+        self.outbox.resend(pool, &message).await.map(drop)
+    }
+
+    /// Sends now every event since a time that the endpoint has missed, and counts them.
+    pub async fn recover(
+        &self,
+        pool: &DatabaseConnection,
+        partition: &Partition,
+        endpoint: Uuid,
+        since: SystemTime,
+    ) -> Result<u64, Error> {
+        self.require_enabled(pool, partition, endpoint).await?;
+        let earliest = kit::to_stored_time(since.checked_sub(CLOCK_SLACK).unwrap_or(since));
+        let first =
+            Builder::from_unix_timestamp_millis(earliest.unsigned_abs(), &[0; 10]).into_uuid();
+        let (mut after, mut count) = (Uuid::nil(), 0);
+        loop {
+            let text = "SELECT DISTINCT message_id FROM {onetime_endpoint_attempts} WHERE endpoint_id = ? AND id >= ? \
+                AND outcome <> 'delivered' AND message_id > ? ORDER BY message_id LIMIT 5000";
+            let select = self.sql(text).bind(endpoint).bind(first).bind(after);
+            let page: Vec<Uuid> = select.scanning().column(pool, "message_id").await?;
+            let Some(&last) = page.last() else { return Ok(count) };
+            after = last;
+            count += self.send_missed(pool, &Filter::all().ids(page).since(since)).await?;
+        }
+    }
+
+    /// Those that are backing off, and then those that were given up.
+    async fn send_missed(
+        &self,
+        pool: &DatabaseConnection,
+        messages: &Filter,
+    ) -> Result<u64, Error> {
+        let retried = self.outbox.retry(pool, messages).await?;
+        Ok(retried + self.outbox.resend(pool, &messages.clone().state(State::Discarded)).await?)
+    }
+
+    async fn require_enabled(
+        &self,
+        db: &impl Db,
+        partition: &Partition,
+        endpoint: Uuid,
+    ) -> Result<(), Error> {
+        let is_enabled = self.records.find(db, partition, endpoint).await?.enabled;
+        is_enabled.then_some(()).ok_or_else(|| {
+            Error::new(ErrorKind::WrongState, "the endpoint is disabled: enable it first")
+        })
+    }
+}
+
+struct Event<'a> {
+    id: Uuid,
+    r#type: &'a str,
+    body: Vec<u8>,
+}
+
+impl<'a> Event<'a> {
+    fn new(r#type: &'a str, data: &impl Serialize) -> Result<Self, Error> {
+        let r#type = r#type.trim();
+        // The host names its events, so a bad name is not its client's fault.
+        check_event_type(r#type).map_err(|error| {
+            Error::new(ErrorKind::Misconfigured, error.public_message().to_owned())
+        })?;
+        let timestamp = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let body = serde_json::to_vec(&Envelope { r#type, timestamp, data });
+        let body = body.map_err(|cause| {
+            Error::new(ErrorKind::Unencodable, "the event has no JSON form").with_source(cause)
+        })?;
+        if body.len() > MAX_EVENT_BYTES {
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                format!("an event may take at most {MAX_EVENT_BYTES} bytes"),
+            ));
+        }
+        Ok(Self { id: Uuid::now_v7(), r#type, body })
+    }
+
+    fn message(&self, partition: &Partition, endpoint: Uuid) -> Message {
+        let message = Message::new(partition.clone(), TOPIC, self.body.clone())
+            .distinct()
+            .lane(endpoint.to_string());
+        message
+            .header(ENDPOINT, endpoint.to_string())
+            .header(EVENT_ID, self.id.to_string())
+            .header(EVENT_TYPE, self.r#type)
+    }
+}

@@ -1,0 +1,88 @@
+//! An endpoint's signing secrets and its headers' values, which are sealed together.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hmac::{Hmac, KeyInit, Mac};
+use onetime::{Error, ErrorKind, Keyring, kit};
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+use uuid::Uuid;
+
+/// So that a second click on "rotate" does not drop the secret that the receiver still uses.
+const MAX_OLD_SECRETS: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Secrets {
+    /// In base64.
+    current: String,
+    /// Newest first, each with the time until which it signs.
+    old: Vec<(String, i64)>,
+    pub headers: BTreeMap<String, String>,
+}
+
+impl Secrets {
+    pub(super) fn generate() -> Result<Self, Error> {
+        Ok(Self { current: random()?, old: Vec::new(), headers: BTreeMap::new() })
+    }
+
+    pub(super) fn open(
+        keyring: &Keyring,
+        id: Uuid,
+        partition: &str,
+        sealed: &[u8],
+    ) -> Result<Self, Error> {
+        let json = kit::unseal(Some(keyring), &place(&id, partition), sealed)?;
+        serde_json::from_slice(&json).map_err(|_| ErrorKind::CorruptStore.into())
+    }
+
+    pub(super) fn seal(
+        &self,
+        keyring: &Keyring,
+        id: Uuid,
+        partition: &str,
+    ) -> Result<Vec<u8>, Error> {
+        let json = serde_json::to_vec(self).map_err(|_| ErrorKind::Unencodable)?;
+        kit::seal(keyring, &place(&id, partition), &json)
+    }
+
+    pub(super) fn current(&self) -> String {
+        format!("whsec_{}", self.current)
+    }
+
+    /// No older secret signs for longer than the one that is replaced now, so zero revokes them all.
+    pub(super) fn rotate(&mut self, now: i64, kept_ms: i64) -> Result<(), Error> {
+        self.old.insert(0, (std::mem::replace(&mut self.current, random()?), i64::MAX));
+        self.old.iter_mut().for_each(|(_, until)| *until = (*until).min(now + kept_ms));
+        self.old.retain(|&(_, until)| until > now);
+        self.old.truncate(MAX_OLD_SECRETS);
+        Ok(())
+    }
+
+    /// The value of `webhook-signature`.
+    pub(super) fn sign(
+        &self,
+        now: i64,
+        id: &str,
+        timestamp: &str,
+        body: &[u8],
+    ) -> Result<String, Error> {
+        let old = self.old.iter().filter(|&&(_, until)| until > now).map(|(secret, _)| secret);
+        let signatures = [&self.current].into_iter().chain(old).map(|secret| {
+            let key = Hmac::<Sha256>::new_from_slice(&BASE64_STANDARD.decode(secret).ok()?).ok()?;
+            let mac = key.chain_update(format!("{id}.{timestamp}.")).chain_update(body).finalize();
+            Some(format!("v1,{}", BASE64_STANDARD.encode(mac.into_bytes())))
+        });
+        Ok(signatures.collect::<Option<Vec<_>>>().ok_or(ErrorKind::CorruptStore)?.join(" "))
+    }
+}
+
+fn random() -> Result<String, Error> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(Error::other)?;
+    Ok(BASE64_STANDARD.encode(bytes))
+}
+
+fn place<'a>(id: &'a Uuid, partition: &'a str) -> [&'a [u8]; 3] {
+    [b"onetime.endpoint", id.as_bytes(), partition.as_bytes()]
+}
