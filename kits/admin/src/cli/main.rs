@@ -3,6 +3,7 @@
 mod claim;
 mod database;
 mod deliveries;
+mod endpoint;
 mod outbox;
 mod report;
 mod send;
@@ -42,6 +43,8 @@ enum Command {
     /// List, retry, discard and resend messages, and pause topics
     #[command(subcommand)]
     Outbox(outbox::Command),
+    /// List customers' endpoints and their attempts, and switch them off and on
+    Endpoint(endpoint::Command),
     /// Check, make or send a signature with the secret in ONETIME_WEBHOOK_SECRET, or read the log
     #[command(subcommand)]
     Webhook(Box<webhook::Command>),
@@ -54,6 +57,7 @@ async fn main() -> ExitCode {
         match command {
             Command::Webhook(command) => command.run(&database, json).await,
             Command::Upkeep(command) => command.run(&database.connect().await?).await,
+            Command::Endpoint(command) => command.run(&database.connect().await?).await,
             Command::Claim(command) => command.run(&database.connect().await?).await,
             Command::Outbox(command) => command.run(&database.connect().await?).await,
         }

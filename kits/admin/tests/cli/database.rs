@@ -21,6 +21,7 @@ suite!(
         an_unsettled_claim_is_reported_and_released_or_reaped,
         rows_are_revoked_pruned_and_erased,
         stored_text_sends_no_control_codes,
+        endpoints_are_listed_with_their_attempts_and_switched,
     ],
     servers: [an_unreachable_database_is_one_line_without_the_password, a_silent_connection_ends_the_command],
     postgres: [a_schema_is_chosen_by_name, a_strict_default_isolation_is_reported],
@@ -278,4 +279,33 @@ async fn a_silent_connection_ends_the_command(t: &TestDb) {
     let proxy = Proxy::start(&t.url).await;
     proxy.silence_after("COUNT(completed_at)");
     ran(onetime("stats --deadline 1s").env("DATABASE_URL", &proxy.url)).fails(3, "deadline");
+}
+
+async fn endpoints_are_listed_with_their_attempts_and_switched(t: &TestDb) {
+    use onetime_dispatch::{Dispatch, EndpointSettings};
+
+    let (receiver, tenant) =
+        (onetime_tests::receiver::Receiver::start().await, Partition::new("a").unwrap());
+    let dispatch = Dispatch::new(Outbox::new(), onetime::Keyring::new([[1; 32]]).unwrap());
+    let dispatch = dispatch.allow_networks(["127.0.0.1"]).unwrap();
+    let id = dispatch
+        .create(&t.db, &tenant, EndpointSettings::new().url(&receiver.url))
+        .await
+        .unwrap()
+        .endpoint()
+        .id;
+    dispatch.send_test(&t.db, &tenant, id).await.unwrap();
+    drain(&dispatch.add_to(Outbox::new().relay(t.db.clone()), t.db.clone()).unwrap())
+        .await
+        .unwrap();
+
+    assert_eq!(
+        json(t, &format!("endpoint attempts {id} --partition a"))["attempts"][0]["status"],
+        200
+    );
+    run(t, &format!("endpoint disable {id}")).fails(1, "no such endpoint");
+    for (verb, enabled) in [("disable", false), ("enable", true)] {
+        json(t, &format!("endpoint {verb} {id} --partition a"));
+        assert_eq!(json(t, "endpoint list --partition a")["endpoints"][0]["enabled"], enabled);
+    }
 }

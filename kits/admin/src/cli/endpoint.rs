@@ -1,0 +1,82 @@
+use onetime::{Error, Partition};
+use onetime_admin::Admin;
+use onetime_dispatch::{Attempt, Endpoint};
+use uuid::Uuid;
+
+use crate::report::{Record, Report};
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// The partition's name
+    #[arg(long, global = true, default_value = "global")]
+    partition: String,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List a partition's endpoints
+    List,
+    /// List an endpoint's attempts, newest first
+    Attempts {
+        /// The endpoint's id
+        id: Uuid,
+        /// The most to show
+        #[arg(long, default_value_t = 100)]
+        limit: u32,
+        /// Start before this attempt, for the next page
+        #[arg(long, value_name = "ID")]
+        before: Option<Uuid>,
+    },
+    /// Send events to an endpoint again
+    Enable {
+        /// The endpoint's id
+        id: Uuid,
+    },
+    /// Stop sending events to an endpoint
+    Disable {
+        /// The endpoint's id
+        id: Uuid,
+    },
+}
+
+impl Command {
+    pub async fn run(self, admin: &Admin) -> Result<Report, Error> {
+        let (records, db, partition) =
+            (admin.endpoints(), admin.db(), &Partition::new(self.partition)?);
+        Ok(Report::Done(match self.action {
+            Action::List => Record::default()
+                .table("endpoints", records.list(db, partition).await?.iter().map(endpoint)),
+            Action::Attempts { id, limit, before } => {
+                let attempts = records.attempts(db, partition, id, before, limit).await?;
+                Record::default().table("attempts", attempts.iter().map(attempt))
+            }
+            Action::Enable { id } => endpoint(&records.set_enabled(db, partition, id, true).await?),
+            Action::Disable { id } => {
+                endpoint(&records.set_enabled(db, partition, id, false).await?)
+            }
+        }))
+    }
+}
+
+fn endpoint(endpoint: &Endpoint) -> Record {
+    Record::default()
+        .with("id", endpoint.id)
+        .with("url", &endpoint.url)
+        .with("events", endpoint.events.join(" "))
+        .with("enabled", endpoint.enabled)
+        .with("disabled_reason", &endpoint.disabled_reason)
+        .time("failing_since", endpoint.failing_since)
+}
+
+fn attempt(attempt: &Attempt) -> Record {
+    Record::default()
+        .with("id", attempt.id)
+        .time("attempted_at", attempt.attempted_at)
+        .with("event_id", attempt.event_id)
+        .with("event_type", &attempt.event_type)
+        .with("outcome", &attempt.outcome)
+        .with("status", attempt.status)
+        .with("duration_ms", attempt.duration_ms)
+}
