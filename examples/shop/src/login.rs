@@ -8,9 +8,19 @@ use onetime::{Error, ErrorKind, Partition, Scope};
 
 pub struct Account(pub i64);
 
+#[derive(serde::Deserialize)]
+struct AccountInPath {
+    account: i64,
+}
+
 impl Account {
     pub fn scope(&self) -> Result<Scope, Error> {
         Scope::new(Partition::GLOBAL, self.0.to_string())
+    }
+
+    /// Its webhooks go to this partition's endpoints.
+    pub fn partition(&self) -> Result<Partition, Error> {
+        Partition::new(format!("account:{}", self.0))
     }
 }
 
@@ -18,8 +28,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Account {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Error> {
-        let path = Path::<i64>::from_request_parts(parts, state).await;
-        let Path(account) = path
+        let path = Path::<AccountInPath>::from_request_parts(parts, state).await;
+        let Path(AccountInPath { account }) = path
             .map_err(|_| Error::new(ErrorKind::InvalidRequest, "the account must be an integer"))?;
         let credentials =
             parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));

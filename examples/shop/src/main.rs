@@ -8,6 +8,7 @@ mod secrets;
 mod settings;
 
 use onetime::{BoxError, Maintenance, Partition};
+use onetime_dispatch::Dispatch;
 use onetime_outbox::{HttpHandler, Outbox};
 use onetime_payment::Payments;
 use onetime_redemption::Links;
@@ -21,6 +22,7 @@ struct Shop {
     db: DatabaseConnection,
     payments: Payments,
     outbox: Outbox,
+    dispatch: Dispatch,
     links: Links,
     logins: Links,
     resets: Links,
@@ -44,17 +46,19 @@ async fn main() -> Result<(), BoxError> {
     entities::create_tables(&db).await?;
 
     let listener = TcpListener::bind(&settings.listen).await?;
+    let outbox = Outbox::new();
     let shop = Shop {
         db: db.clone(),
         payments: Payments::new(),
-        outbox: Outbox::new(),
+        dispatch: routes::endpoints::dispatch(&outbox, &settings)?,
+        outbox,
         links: Links::new("shop.confirm", Partition::GLOBAL, [&settings.link_secret])?,
         logins: routes::logins::links(&settings.link_secret)?,
         resets: routes::resets::links(&settings.link_secret)?,
         url: format!("http://{}", listener.local_addr()?),
     };
 
-    let relay = shop.outbox.relay(db.clone());
+    let relay = shop.dispatch.add_to(shop.outbox.relay(db.clone()), db.clone())?;
     let relay = match &settings.notify_url {
         Some(url) => relay.post("receipt", HttpHandler::new(url, &settings.notify_secret)?),
         None => relay.handle("receipt", async |receipt| {
@@ -66,6 +70,7 @@ async fn main() -> Result<(), BoxError> {
     tokio::spawn(
         Maintenance::new(db.clone())
             .with(shop.outbox.clone())
+            .with(shop.dispatch.clone())
             .with(shop.links.clone())
             .run(stopped()),
     );

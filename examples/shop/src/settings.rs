@@ -7,6 +7,7 @@ use crate::secrets;
 pub struct Settings {
     pub database_url: String,
     pub listen: String,
+    pub allowed_networks: Vec<String>,
     pub notify_url: Option<String>,
     pub notify_secret: String,
     pub link_secret: String,
@@ -22,6 +23,12 @@ impl Settings {
             database_url: var("DATABASE_URL")
                 .unwrap_or_else(|_| "sqlite://shop.sqlite?mode=rwc".into()),
             listen: var("SHOP_LISTEN").unwrap_or_else(|_| "127.0.0.1:3000".into()),
+            allowed_networks: var("SHOP_ALLOW_NETWORKS")
+                .unwrap_or_default()
+                .replace(',', " ")
+                .split_whitespace()
+                .map(Into::into)
+                .collect(),
             notify_url: var("SHOP_NOTIFY_URL").ok().filter(|url| !url.is_empty()),
             notify_secret: secret("SHOP_NOTIFY_SECRET")?,
             link_secret: secret("SHOP_LINK_SECRET")?,

@@ -45,6 +45,7 @@ async fn create_charge(
                 Message::json(Partition::GLOBAL, "receipt", &json!({ "charge_id": row.id }))?,
             )
             .await?;
+        shop.dispatch.publish(tx, &account.partition()?, "charge.created", &row).await?;
         Ok(Status::Captured(row))
     });
     charged.await

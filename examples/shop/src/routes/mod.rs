@@ -2,6 +2,7 @@
 
 mod api_keys;
 mod charges;
+pub mod endpoints;
 mod home;
 mod links;
 pub mod logins;
@@ -45,6 +46,7 @@ pub(crate) fn router(shop: &Shop, settings: &Settings) -> Result<Router, Error> 
         .route("/health", get(async || "ok"))
         .merge(charges::routes())
         .merge(orders::routes(shop))
+        .merge(endpoints::routes(shop))
         .merge(notes::routes())
         .merge(uploads::routes(shop))
         .merge(api_keys::routes(shop, settings)?)

@@ -2,6 +2,7 @@
 
 mod browser;
 mod chromium;
+mod endpoints;
 mod logins;
 mod routes;
 mod side_by_side;
