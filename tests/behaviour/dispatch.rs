@@ -179,6 +179,7 @@ async fn rotation_keeps_old_secrets_for_a_time_and_all_are_sealed(t: &TestDb) {
     ] {
         secrets.push(dispatch.rotate_secret(&t.db, &a, id, kept).await.unwrap());
         dispatch.send_test(&t.db, &a, id).await.unwrap();
+        receiver.answer("thanks for PRIVATE");
         deliver(t, &dispatch).await;
         let request = receiver.requests().pop().unwrap();
         assert_eq!(
@@ -209,17 +210,22 @@ async fn a_gone_or_failing_endpoint_is_disabled_and_can_recover_what_it_missed(t
     receiver.answer(StatusCode::GONE);
     publish(t, &dispatch, "a", "long.ago").await;
     deliver(t, &dispatch).await;
-    t.execute("UPDATE onetime_outbox SET created_at = created_at - 7200000").await;
+    t.execute("UPDATE onetime_endpoint_attempts SET attempted_at = attempted_at - 2592000000")
+        .await;
     let since = SystemTime::now() - HOUR;
     assert_eq!(kind(dispatch.recover(&t.db, &a, id, since).await), WrongState);
     dispatch.update(&t.db, &a, id, enable.clone()).await.unwrap();
 
+    // A failure from long ago does not count against it.
+    t.execute("UPDATE onetime_endpoints SET failing_since = 1").await;
     let mut missed = vec![publish(t, &dispatch, "a", "fails").await];
     for _ in 0..2 {
         assert!(dispatch.records().find(&t.db, &a, id).await.unwrap().enabled);
         receiver.answer(StatusCode::BAD_GATEWAY);
         deliver(t, &dispatch).await;
         t.execute("UPDATE onetime_endpoints SET failing_since = failing_since - 5 * 86400000")
+            .await;
+        t.execute("UPDATE onetime_endpoint_attempts SET attempted_at = attempted_at - 120000")
             .await;
     }
     missed.push(publish(t, &dispatch, "a", "meanwhile").await);

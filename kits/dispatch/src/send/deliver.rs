@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use onetime::{
-    Error,
+    Error, ErrorKind,
     kit::{self, Groups},
 };
 use onetime_outbox::{Delivery, Failure, Relay, Topic};
@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::{
     dispatch::Dispatch,
     log::{self, Entry, Target},
+    open_requests::OpenRequests,
     post::{Clients, Posted, Request},
     publish::{ENDPOINT, EVENT_ID, EVENT_TYPE, TOPIC},
     secrets::Secrets,
@@ -30,6 +31,7 @@ struct Sender {
     dispatch: Dispatch,
     pool: DatabaseConnection,
     clients: Clients,
+    open: OpenRequests,
     targets: Groups<Uuid, Option<Arc<Target>>>,
     log: Groups<Entry, ()>,
 }
@@ -51,6 +53,7 @@ impl Dispatch {
             dispatch: self.clone(),
             pool,
             clients: Clients::new(self)?,
+            open: OpenRequests::default(),
             targets,
             log,
         });
@@ -81,6 +84,10 @@ impl Sender {
         let posted = match target.disabled_at {
             Some(_) => Posted::unanswered("skipped", Duration::ZERO),
             None => {
+                let most = self.dispatch.max_endpoints as usize * REQUESTS_PER_ENDPOINT;
+                let permit = self.open.permit(&target.partition_name, most);
+                let _permit =
+                    permit.ok_or_else(|| Failure::snooze(Duration::from_secs(1)).hold_lane())?;
                 let secrets = Secrets::open(
                     &self.dispatch.keyring,
                     endpoint,
@@ -152,7 +159,10 @@ impl Sender {
                 return self.disable(delivery, endpoint, target, "gone").await;
             }
             (_, Some(since)) if has_failed_for_long(since) => {
-                return self.disable(delivery, endpoint, target, "failing").await;
+                if self.was_failing_until_now(endpoint, target).await? {
+                    return self.disable(delivery, endpoint, target, "failing").await;
+                }
+                "failing_since = {now}"
             }
             (_, Some(_)) => return Ok(()),
             (_, None) => "failing_since = COALESCE(failing_since, {now})",
@@ -161,6 +171,26 @@ impl Sender {
             "UPDATE {{onetime_endpoints}} SET {change} WHERE endpoint_id = ? AND url = ?"
         ));
         update.bind(endpoint).bind(&*target.url).execute(&self.pool).await.map(drop)
+    }
+
+    /// An endpoint that failed long ago, and has had no event since, starts afresh. The latest
+    /// attempts are left out, since they may have run beside this one.
+    async fn was_failing_until_now(&self, endpoint: Uuid, target: &Target) -> Result<bool, Error> {
+        let Dispatch { disable_after, backoff: (_, longest_pause), .. } = self.dispatch;
+        let just_now =
+            target.read_at - kit::millis((disable_after / 2).min(Duration::from_secs(60)));
+        let text = "SELECT attempted_at FROM {onetime_endpoint_attempts} WHERE endpoint_id = ? \
+            AND attempted_at <= ? ORDER BY id DESC LIMIT 1";
+        let earlier = self
+            .dispatch
+            .sql(text)
+            .bind(endpoint)
+            .bind(just_now)
+            .column::<i64>(&self.pool, "attempted_at")
+            .await?;
+        Ok(earlier
+            .iter()
+            .any(|at| just_now - at <= 2 * kit::millis(longest_pause.max(Duration::from_secs(60)))))
     }
 
     async fn disable(
@@ -172,21 +202,26 @@ impl Sender {
     ) -> Result<(), Error> {
         let disabled = onetime::transaction(&self.pool, async |tx| {
             let text = "UPDATE {onetime_endpoints} SET disabled_at = {now}, disabled_reason = ? \
-                WHERE endpoint_id = ? AND url = ? AND disabled_at IS NULL";
+                WHERE endpoint_id = ? AND url = ? AND disabled_at IS NULL AND (? = 'gone' OR failing_since = ?)";
             let changed = self
                 .dispatch
                 .sql(text)
                 .bind(reason)
                 .bind(endpoint)
                 .bind(&*target.url)
+                .bind(reason)
+                .bind(target.failing_since)
                 .execute(tx)
                 .await?;
+            let now = self.dispatch.records.find(tx, delivery.partition(), endpoint).await?;
+            if now.enabled {
+                return Err(Error::new(
+                    ErrorKind::Conflict,
+                    "the endpoint has changed or recovered meanwhile",
+                ));
+            }
             if let (1, Some(tell)) = (changed, &self.dispatch.on_disabled) {
-                tell(
-                    kit::detach(tx)?,
-                    self.dispatch.records.find(tx, delivery.partition(), endpoint).await?,
-                )
-                .await?;
+                tell(kit::detach(tx)?, now).await?;
             }
             Ok::<_, Error>(changed == 1)
         });

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
     sync::Arc,
     time::Duration,
 };
@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use ipnet::IpNet;
 use onetime::{Error, ErrorKind};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::sync::Semaphore;
 use url::{Host, Url};
 
 use super::addresses::is_public;
@@ -43,10 +44,7 @@ impl Scheme {
 
 impl Guard {
     pub(crate) fn new() -> Self {
-        let lookup = async |host: String| {
-            Ok(tokio::net::lookup_host((host, 0)).await?.map(|found| found.ip()).collect())
-        };
-        Self { allowed: Vec::new(), lookup: Arc::new(move |host| Box::pin(lookup(host))) }
+        Self { allowed: Vec::new(), lookup: Arc::new(|host| Box::pin(ask_the_system(host))) }
     }
 
     /// All that can be judged without a lookup. The parser turns every spelling of an address into
@@ -77,10 +75,20 @@ impl Guard {
     pub(super) async fn check_new_url(&self, text: &str) -> Result<Url, Error> {
         let url = self.check_url(text)?;
         if let Some(Host::Domain(host)) = url.host() {
-            let found = tokio::time::timeout(LOOKUP_TIME, self.addresses(host)).await;
+            let found = tokio::time::timeout(LOOKUP_TIME, self.addresses_unless_busy(host)).await;
             self.check(Scheme::of(&url), &found.ok().and_then(Result::ok).unwrap_or_default())?;
         }
         Ok(url)
+    }
+
+    /// Registrations get only a few lookups at once, so that they cannot crowd out deliveries'.
+    async fn addresses_unless_busy(&self, host: &str) -> io::Result<Vec<IpAddr>> {
+        static REGISTRATIONS: Semaphore = Semaphore::const_new(32);
+        let permit = REGISTRATIONS.acquire().await.map_err(io::Error::other)?;
+        let (guard, host) = (self.clone(), host.to_owned());
+        // The system's resolver goes on after its caller has given up, and keeps its place until it ends.
+        let lookup = tokio::spawn(async move { (guard.addresses(&host).await, permit) });
+        lookup.await?.0
     }
 
     async fn addresses(&self, host: &str) -> io::Result<Vec<IpAddr>> {
@@ -104,6 +112,17 @@ impl Guard {
         }
         Ok(())
     }
+}
+
+/// Each lookup blocks one of Tokio's 512 threads for as long as a name's server stays silent.
+async fn ask_the_system(host: String) -> io::Result<Vec<IpAddr>> {
+    static THREADS: Semaphore = Semaphore::const_new(256);
+    let permit = THREADS.acquire().await.map_err(io::Error::other)?;
+    let lookup = move || {
+        let _permit = permit;
+        Ok((host, 0).to_socket_addrs()?.map(|found| found.ip()).collect())
+    };
+    tokio::task::spawn_blocking(lookup).await?
 }
 
 /// The client dials exactly what this returns, so a name cannot change between check and use.

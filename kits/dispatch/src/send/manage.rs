@@ -158,14 +158,15 @@ impl Dispatch {
     }
 
     /// Seals every endpoint's secrets again, under the keyring's first key, and counts them.
-    /// Endpoints never expire, so run this before you drop an older key.
+    /// Endpoints never expire, so run this before you drop an older key. Any that do not open are
+    /// logged, and fail the call once the others are done.
     pub async fn reseal(&self, pool: &DatabaseConnection) -> Result<u64, Error> {
-        let (mut after, mut count) = (Uuid::nil(), 0);
+        let (mut after, mut count, mut unopened) = (Uuid::nil(), 0, None);
         loop {
             let text = "SELECT endpoint_id, partition_name FROM {onetime_endpoints} WHERE endpoint_id > ? ORDER BY endpoint_id LIMIT 200";
             let page = self.sql(text).bind(after).rows(pool).await?;
             if page.is_empty() {
-                return Ok(count);
+                return unopened.map_or(Ok(count), Err);
             }
             for row in page {
                 after = row.try_get("", "endpoint_id")?;
@@ -176,6 +177,15 @@ impl Dispatch {
                 .await
                 {
                     Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error)
+                        if matches!(
+                            error.kind(),
+                            ErrorKind::Undecodable | ErrorKind::CorruptStore
+                        ) =>
+                    {
+                        tracing::warn!(endpoint = %after, %error, "an endpoint's secrets do not open");
+                        unopened = Some(error);
+                    }
                     resealed => count += resealed.map(|_| 1)?,
                 }
             }

@@ -7,5 +7,6 @@ mod addresses;
 mod deliver;
 mod guard;
 mod log;
+mod open_requests;
 mod post;
 mod secrets;

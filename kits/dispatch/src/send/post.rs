@@ -98,7 +98,10 @@ impl Clients {
 
         let started = Instant::now();
         let outcome = match timeout(dispatch.timeout, request.body(body.to_vec()).send()).await {
-            Ok(Ok(response)) => return Ok(read(response, started).await),
+            Ok(Ok(response)) => {
+                let posted = read(response, started).await;
+                return Ok(Posted { answer: secrets.redact(posted.answer), ..posted });
+            }
             Ok(Err(error)) if is_the_guards(&error) => "blocked",
             Ok(Err(_)) => "unreachable",
             Err(_) => "timed_out",

@@ -103,11 +103,14 @@ impl Dispatch {
                 "this event was not tried at the endpoint, or is no longer kept",
             ));
         }
-        self.send_missed(pool, &message).await?;
-        self.outbox.resend(pool, &message).await.map(drop)
+        match self.send_missed(pool, &message).await? + self.outbox.resend(pool, &message).await? {
+            0 => Err(Error::new(ErrorKind::InProgress, "the event is being sent at this moment")),
+            _ => Ok(()),
+        }
     }
 
-    /// Sends now every event since a time that the endpoint has missed, and counts them.
+    /// Sends now every event that has failed at the endpoint since a time and has not arrived, and
+    /// counts them. One that is being tried at this moment is left to that attempt.
     pub async fn recover(
         &self,
         pool: &DatabaseConnection,
@@ -122,12 +125,17 @@ impl Dispatch {
         let (mut after, mut count) = (Uuid::nil(), 0);
         loop {
             let text = "SELECT DISTINCT message_id FROM {onetime_endpoint_attempts} WHERE endpoint_id = ? AND id >= ? \
-                AND outcome <> 'delivered' AND message_id > ? ORDER BY message_id LIMIT 5000";
-            let select = self.sql(text).bind(endpoint).bind(first).bind(after);
+                AND attempted_at >= ? AND outcome <> 'delivered' AND message_id > ? ORDER BY message_id LIMIT 5000";
+            let select = self
+                .sql(text)
+                .bind(endpoint)
+                .bind(first)
+                .bind(kit::to_stored_time(since))
+                .bind(after);
             let page: Vec<Uuid> = select.scanning().column(pool, "message_id").await?;
             let Some(&last) = page.last() else { return Ok(count) };
             after = last;
-            count += self.send_missed(pool, &Filter::all().ids(page).since(since)).await?;
+            count += self.send_missed(pool, &Filter::all().ids(page)).await?;
         }
     }
 

@@ -59,6 +59,14 @@ impl Secrets {
         Ok(())
     }
 
+    /// A receiver may quote a header's token in its answer, which is stored in clear.
+    pub(super) fn redact(&self, answer: String) -> String {
+        let tokens = self.headers.values().flat_map(|value| value.split_whitespace());
+        tokens
+            .filter(|token| token.len() >= 7)
+            .fold(answer, |answer, token| answer.replace(token, "…"))
+    }
+
     /// The value of `webhook-signature`.
     pub(super) fn sign(
         &self,
