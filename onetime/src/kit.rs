@@ -15,11 +15,12 @@ pub use crate::{
     keyring::{digest_forms, seal, unseal},
     nonce::schema_and_clock,
     observe::observe,
-    operation::run::{admit_with_earlier_fingerprint, run_with_earlier_fingerprint},
+    operation::run::{admit_with_earlier_fingerprint, ready_claim, run_with_earlier_fingerprint},
     outcome::REPLAYED_HEADER,
     sql::statement::Sql,
     store::{
         contradictions::report_contradiction,
+        groups::ReadyClaim,
         guard::{Guard, require_guards},
         rows::{Rows, Upkeep},
     },

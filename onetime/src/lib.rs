@@ -85,7 +85,7 @@ pub use keyring::Keyring;
 pub use maintenance::{Maintenance, Tally};
 #[cfg(feature = "jwt")]
 pub use nonce::jwt::Jwt;
-pub use nonce::{Nonce, Verified, Verifier, Window};
+pub use nonce::{Nonce, Spender, Verified, Verifier, Window};
 pub use operation::{batch::Fresh, settings::Operation};
 pub use outcome::Outcome;
 pub use schema::Schema;

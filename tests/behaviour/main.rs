@@ -11,6 +11,7 @@ mod external;
 mod failures;
 mod formats;
 mod gateway;
+mod groups;
 mod http_layer;
 mod http_retries;
 mod idempotency;

@@ -41,6 +41,7 @@ mod delivery;
 mod filter;
 #[cfg(feature = "http")]
 mod http;
+mod intake;
 mod leasing;
 mod message;
 mod operator;
@@ -59,6 +60,7 @@ pub use crate::http::HttpHandler;
 pub use backlog::{Stats, TopicStats};
 pub use delivery::{Delivery, Failure};
 pub use filter::Filter;
+pub use intake::Intake;
 pub use message::{MAX_PAYLOAD_BYTES, Message, Receipt};
 pub use outbox::Outbox;
 pub use relay::{Health, Relay, Topic};

@@ -21,7 +21,7 @@ pub struct Outbox {
     pub(crate) retention: Duration,
     pub(crate) deletes_delivered: bool,
     pub(crate) retries: Retries,
-    notifies: bool,
+    pub(crate) notifies: bool,
     pub(crate) keyring: Option<Keyring>,
     /// Its value counts pauses and resumptions.
     pub(crate) wake: Arc<watch::Sender<u64>>,

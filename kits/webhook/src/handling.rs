@@ -79,10 +79,7 @@ impl Webhooks {
                 "an event has no id, and is known by its content"
             );
         }
-        let operation = Operation::new("onetime.webhook")
-            .retention(retention(event))
-            .schema(self.records.schema.clone());
-        let operation = self.keyring.iter().cloned().fold(operation, Operation::keyring);
+        let operation = self.operation(event);
         Work::run(db, async |tx| {
             let admission = match admit(&operation, tx, event).await {
                 Ok(Admit::Execute(admission)) => self.check_content(event, admission).await?,
@@ -102,14 +99,24 @@ impl Webhooks {
         .await
     }
 
+    pub(crate) fn operation<T>(&self, event: &Event) -> Operation<T> {
+        let operation = Operation::new("onetime.webhook")
+            .retention(retention(event))
+            .schema(self.records.schema.clone());
+        self.keyring.iter().cloned().fold(operation, Operation::keyring)
+    }
+
+    pub(crate) fn must_spend_content(&self, event: &Event) -> bool {
+        let id_can_be_forged = !event.id_is_signed() && event.part.is_none();
+        event.signed.token.is_some() || (self.spends_content && id_can_be_forged)
+    }
+
     async fn check_content<'a, T>(
         &self,
         event: &Event,
         admission: Admission<'a, T>,
     ) -> Result<Admission<'a, T>, Error> {
-        let id_can_be_forged = !event.id_is_signed() && event.part.is_none();
-        let must_spend = event.signed.token.is_some() || (self.spends_content && id_can_be_forged);
-        if !must_spend {
+        if !self.must_spend_content(event) {
             return Ok(admission);
         }
         let nonce = Nonce::new("onetime.webhook.content", Window::new(Duration::ZERO));

@@ -18,6 +18,29 @@ impl Webhooks {
         self.handle(db, event, async |tx| outbox.enqueue(tx, message(event)).await.map(drop)).await
     }
 
+    /// Stores a new event together with others that arrive at this moment. `None` leaves it to the
+    /// ordinary way, which also takes every event that needs more than one claim and one message.
+    #[cfg(feature = "axum")]
+    pub(crate) async fn try_store_in_group(
+        &self,
+        intake: &onetime_outbox::Intake,
+        event: &Event,
+    ) -> Result<Option<onetime::Outcome<()>>, Error> {
+        let is_special =
+            event.batch().is_some() || event.lacks_its_id() || self.must_spend_content(event);
+        if is_special || event.earlier_identity()?.is_some() {
+            return Ok(None);
+        }
+        intake
+            .try_enqueue_once(
+                &self.operation(event),
+                &event.identity()?,
+                event.fingerprints().0,
+                message(event),
+            )
+            .await
+    }
+
     /// A stored event of this provider, for [`Handlers::run`](crate::Handlers::run) or
     /// [`order`](Self::order). It has the kept headers, and no time of signing.
     pub fn stored_event(&self, delivery: &Delivery) -> Event {

@@ -107,17 +107,32 @@ impl Webhooks {
         Route { wants: Box::new(move |event| !known.ignores(event)), ..route }
     }
 
-    /// A route that [stores](Self::store) each new event, and acknowledges it at once.
+    /// A route that [stores](Self::store) each new event, and acknowledges it at once. On
+    /// PostgreSQL, events that arrive together share one statement and one commit.
     #[cfg(feature = "inbox")]
     pub fn inbox_route<S: Send + 'static>(
         &self,
         pool: DatabaseConnection,
         outbox: onetime_outbox::Outbox,
     ) -> Route<S, ()> {
-        self.route(pool, move |_, tx, event| {
+        let in_groups = Arc::new((self.clone(), outbox.intake(pool.clone())));
+        let route = self.route(pool, move |_, tx, event| {
             let outbox = outbox.clone();
             async move { outbox.enqueue(&tx, crate::inbox::message(&event)).await.map(drop) }
-        })
+        });
+        let alone = Arc::new(route.handle);
+        let handle = move |state, event: Event| {
+            let (in_groups, alone) = (Arc::clone(&in_groups), Arc::clone(&alone));
+            let stored = async move {
+                let (hooks, intake) = &*in_groups;
+                match hooks.try_store_in_group(intake, &event).await? {
+                    Some(outcome) => Ok(Received::Handled(outcome)),
+                    None => alone(state, event).await,
+                }
+            };
+            stored.boxed()
+        };
+        Route { handle: Box::new(handle), ..route }
     }
 }
 

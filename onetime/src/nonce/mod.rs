@@ -1,6 +1,7 @@
 mod fact;
 #[cfg(feature = "jwt")]
 pub(crate) mod jwt;
+mod spender;
 mod window;
 
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use sea_orm::DatabaseConnection;
 
 pub use fact::{Verified, Verifier};
+pub use spender::Spender;
 pub use window::Window;
 
 use crate::{
@@ -133,7 +135,7 @@ impl Nonce {
     }
 
     /// Spends the nonce and commits that at once, so that it stays spent whatever becomes of
-    /// the request (RFC 9449, section 11.1).
+    /// the request (RFC 9449, section 11.1). Under load, use a [`spender`](Self::spender).
     pub async fn spend_independently(
         &self,
         pool: &DatabaseConnection,

@@ -15,9 +15,11 @@ use crate::{
     identity::{Identity, check_operation},
     observe::observe,
     outcome::Outcome,
+    schema::Schema,
     store::{
         claim_row::{Claimed, HeldClaim, NewClaim, Stored},
         claims,
+        groups::ReadyClaim,
     },
     time::millis,
     tx::{
@@ -69,6 +71,29 @@ pub async fn admit_with_earlier_fingerprint<'a, T, C: Codec<T>>(
 ) -> Result<Admit<'a, T>, Error> {
     operation.check()?;
     operation.admit_in(&tx.join(), Request { identity, fingerprint, earlier }).await
+}
+
+/// A claim with this result, and the outcome that holds if [`ReadyClaim::commit_all`] writes it. `None`
+/// if the operation's settings need the ordinary way, or its schema is not this one.
+pub fn ready_claim<T, C: Codec<T>>(
+    operation: &Operation<T, C>,
+    schema: &Schema,
+    identity: &Identity,
+    fingerprint: Fingerprint,
+    value: T,
+) -> Option<(ReadyClaim, Outcome<T>)> {
+    let Settings { name, storage, .. } = &operation.settings;
+    if operation.settings.schema != *schema || storage.result_retention.is_some() {
+        return None;
+    }
+    let new = operation.new_claim(identity, fingerprint);
+    operation
+        .check()
+        .and_then(|()| operation.classifier.allow(&value, operation.call(identity, new.claim_id)))
+        .ok()?;
+    let (result, outcome) =
+        storage.encode_result(&operation.codec, &new.held(new.claim_id), value).ok()?;
+    Some((ReadyClaim::new(name, &new, result), outcome))
 }
 
 #[derive(Clone, Copy)]

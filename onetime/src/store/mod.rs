@@ -4,6 +4,7 @@ pub(crate) mod batches;
 pub(crate) mod claim_row;
 pub(crate) mod claims;
 pub(crate) mod contradictions;
+pub(crate) mod groups;
 pub(crate) mod guard;
 pub(crate) mod leases;
 pub(crate) mod nonce_row;

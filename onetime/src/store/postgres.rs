@@ -54,15 +54,17 @@ pub(super) async fn spend_and_commit(
     pool: &DatabaseConnection,
     new: &NewNonce<'_>,
 ) -> Result<Spent, Error> {
-    let statement = insert_nonce(new).build(DbBackend::Postgres)?;
-    let sent = deadline::on_pool(
-        Engine::Postgres,
-        pool,
-        Patience::Deadline,
-        pool.query_all_raw(statement),
-    );
-    let inserted = sent.await.ok_or(ErrorKind::CommitUnknown)?.map_err(Error::from_commit)?.pop();
-    settle(pool, new, inserted).await
+    settle(pool, new, commit_alone(pool, insert_nonce(new)).await?.pop()).await
+}
+
+/// Runs a statement that commits by itself. Without an answer, its fate is unknown.
+pub(super) async fn commit_alone(
+    pool: &DatabaseConnection,
+    statement: Sql<'_>,
+) -> Result<Vec<QueryResult>, Error> {
+    let sent = pool.query_all_raw(statement.build(DbBackend::Postgres)?);
+    let answer = deadline::on_pool(Engine::Postgres, pool, Patience::Deadline, sent).await;
+    answer.ok_or(ErrorKind::CommitUnknown)?.map_err(Error::from_commit)
 }
 
 fn insert_nonce<'a>(new: &'a NewNonce<'_>) -> Sql<'a> {

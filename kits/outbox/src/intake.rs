@@ -1,0 +1,116 @@
+//! Claims whose whole effect is one message, written many to a statement.
+
+use std::sync::Arc;
+
+use onetime::{
+    Error, ErrorKind, Fingerprint, Identity, Operation, Outcome,
+    kit::{self, Engine, Groups, ReadyClaim},
+};
+use sea_orm::{DatabaseConnection, Value, sea_query::ValueType};
+
+use crate::{Message, Outbox, checked::Checked, store::postgres::CHANNEL};
+
+/// A larger payload would make the others wait for its bytes.
+const MAX_PAYLOAD_BYTES: usize = 256 << 10;
+
+/// For a kit that turns requests into messages, as the webhook kit's inbox does. On PostgreSQL,
+/// callers who arrive together share one statement and one commit. It is cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Intake {
+    outbox: Arc<Outbox>,
+    groups: Option<Groups<(ReadyClaim, Checked), bool>>,
+}
+
+impl Outbox {
+    /// An intake whose clones' requests are grouped.
+    pub fn intake(&self, pool: DatabaseConnection) -> Intake {
+        let (outbox, can_group) = (
+            Arc::new(self.clone()),
+            Engine::of(&pool).is_ok_and(|engine| engine == Engine::Postgres),
+        );
+        let shared = Arc::new((self.clone(), pool));
+        let write = move |group| {
+            let shared = Arc::clone(&shared);
+            async move { write(&shared.0, &shared.1, group).await }
+        };
+        Intake { outbox, groups: can_group.then(|| Groups::new(2, write)) }
+    }
+}
+
+impl Intake {
+    /// Commits a new claim with its message. `None` means that the caller must run the operation in
+    /// the ordinary way, and enqueue there: the key is known or busy, or the request cannot be grouped.
+    pub async fn try_enqueue_once(
+        &self,
+        operation: &Operation<()>,
+        identity: &Identity,
+        fingerprint: Fingerprint,
+        message: Message,
+    ) -> Result<Option<Outcome<()>>, Error> {
+        let is_keyed = message.ordering_key.is_some()
+            || message.lane.is_some()
+            || message.logical_key.is_some();
+        let is_plain = !is_keyed
+            && message.delay.is_zero()
+            && message.not_before.is_none()
+            && message.payload.len() <= MAX_PAYLOAD_BYTES;
+        let Some(groups) = self.groups.as_ref().filter(|_| is_plain) else { return Ok(None) };
+        let Some((claim, outcome)) =
+            kit::ready_claim(operation, self.outbox.current_schema(), identity, fingerprint, ())
+        else {
+            return Ok(None);
+        };
+        let Ok(message) = message.check(Some(outcome.claim_id()), self.outbox.keyring.as_ref())
+        else {
+            return Ok(None);
+        };
+        let bytes = message.payload.len() + message.headers.as_ref().map_or(0, String::len);
+        match groups.submit((claim, message), bytes).await {
+            Ok(won) => Ok(won.then_some(outcome)),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::CommitUnknown | ErrorKind::Unavailable) =>
+            {
+                Err(error)
+            }
+            // Another caller's row may be at fault.
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+async fn write(
+    outbox: &Outbox,
+    pool: &DatabaseConnection,
+    group: Vec<(ReadyClaim, Checked)>,
+) -> Result<Vec<bool>, Error> {
+    let (claims, messages): (Vec<_>, Vec<Checked>) = group.into_iter().unzip();
+    let claim_ids =
+        Vec::from_iter(messages.iter().map(|message| message.claim_id.unwrap_or_default()));
+    let notify =
+        if outbox.notifies { &format!("RETURNING pg_notify('{CHANNEL}', '')") } else { "" };
+    let insert = format!(
+        "INSERT INTO {{onetime_outbox}} (id, claim_id, partition_name, topic, digest, headers, payload, state, \
+            available_at, due_at, created_at, attempts) \
+         SELECT id, claim_id, partition_name, topic, digest, NULLIF(headers, ''), payload, 'pending', {{now}}, {{now}}, {{now}}, 0 \
+         FROM unnest({}) AS message (id, claim_id, partition_name, topic, digest, headers, payload) \
+         WHERE claim_id IN (SELECT claim_id FROM won) {notify}",
+        ["(SELECT ?)"; 7].join(", "),
+    );
+    let values = vec![
+        array(messages.iter().map(|message| message.id)),
+        array(claim_ids.iter().copied()),
+        array(messages.iter().map(|message| message.partition.as_str().to_owned())),
+        array(messages.iter().map(|message| message.topic.clone())),
+        array(messages.iter().map(|message| message.digests[0].to_vec())),
+        array(messages.iter().map(|message| message.headers.clone().unwrap_or_default())),
+        array(messages.into_iter().map(|message| message.payload)),
+    ];
+    let won =
+        ReadyClaim::commit_all(pool, outbox.current_schema(), claims, &insert, values).await?;
+    outbox.wake();
+    Ok(claim_ids.iter().map(|claim_id| won.contains(claim_id)).collect())
+}
+
+fn array<T: Into<Value> + ValueType>(items: impl Iterator<Item = T>) -> Value {
+    Value::Array(T::array_type(), Some(Box::new(items.map(Into::into).collect())))
+}

@@ -1,0 +1,117 @@
+//! The statements that callers share on PostgreSQL. Each commits by itself.
+//!
+//! A row whose advisory lock is taken is left out, and the others go in in order of id. So a group
+//! waits for no running request, and no two groups can deadlock.
+
+use std::collections::{HashMap, HashSet};
+
+use sea_orm::{DatabaseConnection, Value};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::{
+    claim_row::{Encoded, NewClaim},
+    postgres::{commit_alone, lock_key},
+};
+use crate::{error::Error, schema::Schema, sql::statement::Sql};
+
+pub(crate) struct GroupedNonce {
+    pub id: [u8; 32],
+    pub partition: String,
+    pub keep_until: i64,
+}
+
+/// For each nonce that this call spent, the database's time just after. Of equal ones, the first wins.
+pub(crate) async fn spend_nonces(
+    pool: &DatabaseConnection,
+    schema: &Schema,
+    operation: &str,
+    retention_ms: i64,
+    nonces: &[GroupedNonce],
+) -> Result<Vec<Option<i64>>, Error> {
+    let text = "INSERT INTO {onetime_nonces} (id, operation, partition_name, expires_at) \
+        SELECT id, ?, partition_name, GREATEST(keep_until, {now} + ?) \
+        FROM unnest((SELECT ?), (SELECT ?), (SELECT ?), (SELECT ?)) AS wanted (id, partition_name, keep_until, lock_key) \
+        WHERE pg_try_advisory_xact_lock(lock_key # {#onetime_nonces}) ON CONFLICT (id) DO NOTHING \
+        RETURNING id, ceil(date_part('epoch', clock_timestamp()) * 1000)::bigint AS spent_at";
+    let mut firsts = Vec::from_iter(nonces);
+    firsts.sort_by_key(|nonce| nonce.id);
+    firsts.dedup_by_key(|nonce| nonce.id);
+    let insert = (Sql::new(schema, text).bind(operation).bind(retention_ms))
+        .bind_list(firsts.iter().map(|nonce| nonce.id.to_vec()))
+        .bind_list(firsts.iter().map(|nonce| nonce.partition.clone()))
+        .bind_list(firsts.iter().map(|nonce| nonce.keep_until))
+        .bind_list(firsts.iter().map(|nonce| lock_key(&nonce.id)));
+    let mut won: HashMap<Vec<u8>, i64> = HashMap::new();
+    for row in commit_alone(pool, insert).await? {
+        won.insert(row.try_get("", "id")?, row.try_get("", "spent_at")?);
+    }
+    Ok(nonces.iter().map(|nonce| won.remove(&nonce.id[..])).collect())
+}
+
+/// A claim whose result is known before it is made, so that one statement can write both.
+#[derive(derive_more::Debug)]
+#[debug("ReadyClaim({claim_id})")]
+pub struct ReadyClaim {
+    id: [u8; 32],
+    claim_id: Uuid,
+    operation: &'static str,
+    partition: String,
+    fingerprint: [u8; 32],
+    retention_ms: i64,
+    result: Encoded,
+}
+
+impl ReadyClaim {
+    pub(crate) fn new(operation: &'static str, new: &NewClaim<'_>, result: Encoded) -> Self {
+        let NewClaim { id, claim_id, retention_ms, .. } = *new;
+        let (partition, fingerprint) = (new.partition.into(), *new.fingerprint.as_bytes());
+        Self { id, claim_id, operation, partition, fingerprint, retention_ms, result }
+    }
+
+    /// Writes the claims whose keys are new and free, and returns their claim ids. Run the others in
+    /// the ordinary way, which also says why they were left out. It needs PostgreSQL.
+    ///
+    /// `effect` is one statement with its `values`, which commits with the claims. It must write only
+    /// for the rows of `won (claim_id)`.
+    pub async fn commit_all(
+        pool: &DatabaseConnection,
+        schema: &Schema,
+        mut claims: Vec<Self>,
+        effect: &str,
+        values: Vec<Value>,
+    ) -> Result<HashSet<Uuid>, Error> {
+        claims.sort_by_key(|claim| claim.id);
+        let text = format!(
+            "WITH won AS (INSERT INTO {{onetime_claims}} (id, claim_id, operation, partition_name, fingerprint, codec, \
+                response, response_hash, created_at, completed_at, earliest_expiry, expires_at) \
+             SELECT id, claim_id, operation, partition_name, fingerprint, codec, response, response_hash, \
+                {{now}}, {{now}}, {{now}} + retention, {{now}} + retention \
+             FROM unnest({}) AS wanted (id, claim_id, operation, partition_name, fingerprint, codec, response, \
+                response_hash, retention, lock_key) \
+             WHERE pg_try_advisory_xact_lock(lock_key # {{#onetime_claims}}) ON CONFLICT (id) DO NOTHING \
+             RETURNING claim_id), effect AS ({effect}) SELECT claim_id FROM won",
+            ["(SELECT ?)"; 10].join(", "),
+        );
+        let insert = Sql::new(schema, text)
+            .bind_list(claims.iter().map(|claim| claim.id.to_vec()))
+            .bind_list(claims.iter().map(|claim| claim.claim_id))
+            .bind_list(claims.iter().map(|claim| claim.operation.to_owned()))
+            .bind_list(claims.iter().map(|claim| claim.partition.clone()))
+            .bind_list(claims.iter().map(|claim| claim.fingerprint.to_vec()))
+            .bind_list(claims.iter().map(|claim| claim.result.tag.clone()))
+            .bind_list(claims.iter().map(|claim| claim.result.bytes.clone()))
+            .bind_list(claims.iter().map(|claim| Sha256::digest(&claim.result.bytes).to_vec()))
+            .bind_list(claims.iter().map(|claim| claim.retention_ms))
+            .bind_list(claims.iter().map(|claim| lock_key(&claim.id)));
+        let rows = commit_alone(pool, insert.bind_all(values)).await?;
+        let won = rows
+            .iter()
+            .map(|row| row.try_get("", "claim_id"))
+            .collect::<Result<HashSet<Uuid>, _>>()?;
+        for claim in claims.iter().filter(|claim| won.contains(&claim.claim_id)) {
+            crate::observe::count_decision(claim.operation, Ok(false));
+        }
+        Ok(won)
+    }
+}
