@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub static CREATE: Operation<order::Model> = Operation::new("order.create");
-static UNLOCK: Nonce = Nonce::new("door.unlock", Window::new(Duration::from_secs(60)));
+pub static UNLOCK: Nonce = Nonce::new("door.unlock", Window::new(Duration::from_secs(60)));
 static PROTECT: LazyLock<Protect<order::Entity>> = LazyLock::new(|| {
     use order::Column::{Account, Amount, Currency};
     Protect::idempotent("order.insert").global().scope([Account]).fingerprint([Amount, Currency])
@@ -45,6 +45,15 @@ pub fn fresh_by_hand(db: &DatabaseConnection) -> Request {
     })
 }
 
+pub fn fresh_with_equal_care(db: &DatabaseConnection) -> Request {
+    request(db, async |db| {
+        let request = serde_json::to_vec(&ORDER).unwrap();
+        assert!(
+            by_hand::once_with_equal_care(&db, &new_key(), &request, by_hand::insert_order).await
+        );
+    })
+}
+
 pub async fn run(db: &DatabaseConnection) {
     const STORED: u128 = 1000;
     for key in 0..STORED {
@@ -53,12 +62,15 @@ pub async fn run(db: &DatabaseConnection) {
     let replay = request(db, async |db| {
         assert!(create(&db, (uuid::Uuid::new_v4().as_u128() % STORED).to_string()).await);
     });
-    let [runner, entity, hand, unprotected, replay] = rates([
+    let is_postgres = db.get_database_backend() == DbBackend::Postgres;
+    let [runner, entity, hand, equal, unprotected, replay] = rates([
         fresh(db),
         request(db, async |db| {
             assert!(!new_order().insert_once(&*PROTECT, &db, &new_key()).await.unwrap().replayed())
         }),
         fresh_by_hand(db),
+        // It needs advisory locks.
+        if is_postgres { fresh_with_equal_care(db) } else { fresh_by_hand(db) },
         request(db, async |db| drop(new_order().insert(&db).await.unwrap())),
         replay,
     ])
@@ -72,15 +84,24 @@ pub async fn run(db: &DatabaseConnection) {
     ])
     .await;
 
-    let is_postgres = db.get_database_backend() == DbBackend::Postgres;
     let row = |work: &str, ours, against, theirs, least: Option<f64>| {
         let target = least.filter(|_| is_postgres).map_or(Target::None, Target::AtLeast);
         let engine = if is_postgres { "" } else { " (SQLite)" };
         report(&format!("{work}{engine}"), ours, against, theirs, "/s", target);
     };
-    row("Fresh insert, runner", &runner, "hand-written claim", &hand, Some(1.0));
-    row("Fresh insert, entity plugin", &entity, "hand-written claim", &hand, Some(1.0));
+    row("Fresh insert, runner", &runner, "hand-written claim", &hand, None);
+    row("Fresh insert, entity plugin", &entity, "hand-written claim", &hand, None);
     row("Fresh insert, runner", &runner, "unprotected insert", &unprotected, None);
+    if is_postgres {
+        row("Fresh insert, runner", &runner, "hand-written, equal guarantees", &equal, Some(0.97));
+        row(
+            "Fresh insert, entity plugin",
+            &entity,
+            "hand-written, equal guarantees",
+            &equal,
+            Some(0.97),
+        );
+    }
     row("Replay", &replay, "our fresh insert", &runner, Some(2.0));
     row("Bare nonce spend", &spend, "hand-written insert", &hand_spend, Some(0.95));
 

@@ -18,9 +18,12 @@ pub const TABLES: &str = r#"
         PRIMARY KEY (operation, scope, key));
     CREATE INDEX nonces_expiry ON nonces (expires_at);
     CREATE TABLE never (id smallint PRIMARY KEY);
-    CREATE TABLE events (id bytea PRIMARY KEY, claim_id uuid NOT NULL UNIQUE, tenant text NOT NULL,
+    CREATE TABLE events (id bytea PRIMARY KEY, claim_id uuid NOT NULL, tenant text NOT NULL,
         fingerprint bytea NOT NULL, response bytea, checksum bytea, expires_at bigint NOT NULL,
         guard smallint REFERENCES never DEFERRABLE INITIALLY DEFERRED);
+    CREATE TABLE inbox (provider text, event_id text, body bytea NOT NULL, received_at bigint NOT NULL,
+        handled_at bigint, PRIMARY KEY (provider, event_id));
+    CREATE INDEX inbox_unhandled ON inbox (received_at) WHERE handled_at IS NULL;
     CREATE INDEX events_expiry ON events (expires_at);
     CREATE TABLE links (id uuid PRIMARY KEY, tenant text NOT NULL DEFAULT 'global', purpose text NOT NULL, subject text NOT NULL, data text,
         expires_at bigint NOT NULL, used_at bigint, revoked_at bigint,
@@ -124,8 +127,14 @@ pub enum Care {
     Equal,
 }
 
-async fn once_with_equal_care(db: &DatabaseConnection, key: &str, request: &[u8]) {
-    let id = Sha256::new_with_prefix("stripe\0global\0").chain_update(key).finalize().to_vec();
+/// `false` means that the key is taken, by a running request or a finished one.
+pub async fn once_with_equal_care(
+    db: &DatabaseConnection,
+    key: &str,
+    request: &[u8],
+    effect: impl AsyncFnOnce(&DatabaseTransaction) -> Vec<u8>,
+) -> bool {
+    let id = hashed(key);
     let lock = i64::from_be_bytes(id[..8].try_into().unwrap());
     let txn = db.begin().await.unwrap();
     let claim = "INSERT INTO events (id, claim_id, tenant, fingerprint, expires_at, guard) \
@@ -137,13 +146,45 @@ async fn once_with_equal_care(db: &DatabaseConnection, key: &str, request: &[u8]
         (now() + 86_400).into(),
         lock.into(),
     ];
-    assert_eq!(txn.execute_raw(sql(db, claim, values)).await.unwrap().rows_affected(), 1);
-    let response = insert_order(&txn).await;
+    if txn.execute_raw(sql(db, claim, values)).await.unwrap().rows_affected() == 0 {
+        return false;
+    }
+    let response = effect(&txn).await;
     let complete =
         "UPDATE events SET guard = NULL, checksum = $2, response = $3 WHERE id = $1 AND guard = 1";
     let values = [id.into(), Sha256::digest(&response).to_vec().into(), response.into()];
     assert_eq!(txn.execute_raw(sql(db, complete, values)).await.unwrap().rows_affected(), 1);
     txn.commit().await.unwrap();
+    true
+}
+
+/// Whether the key's request has finished.
+pub async fn is_finished(db: &DatabaseConnection, key: &str) -> bool {
+    let find = sql(db, "SELECT response FROM events WHERE id = $1", [hashed(key).into()]);
+    db.query_one_raw(find).await.unwrap().is_some()
+}
+
+fn hashed(key: &str) -> Vec<u8> {
+    Sha256::new_with_prefix("stripe\0global\0").chain_update(key).finalize().to_vec()
+}
+
+pub async fn inbox(db: &DatabaseConnection, secret: &str, header: &str, body: &[u8]) {
+    #[derive(serde::Deserialize)]
+    struct Event {
+        id: String,
+    }
+    verify(secret, header, body);
+    let id = serde_json::from_slice::<Event>(body).unwrap().id;
+    let insert = "INSERT INTO inbox VALUES ('stripe', $1, $2, $3) ON CONFLICT DO NOTHING";
+    let insert = sql(db, insert, [id.into(), body.into(), now().into()]);
+    assert_eq!(db.execute_raw(insert).await.unwrap().rows_affected(), 1);
+}
+
+fn verify(secret: &str, header: &str, body: &[u8]) {
+    let item = |name| header.split(',').find_map(|item| item.strip_prefix(name)).unwrap();
+    let signed = mac(secret).chain_update(item("t=")).chain_update(".").chain_update(body);
+    signed.verify_slice(&hex::decode(item("v1=")).unwrap()).unwrap();
+    assert!(item("t=").parse::<i64>().unwrap().abs_diff(now()) <= 300);
 }
 
 pub async fn stripe_webhook(
@@ -153,16 +194,13 @@ pub async fn stripe_webhook(
     header: &str,
     body: &[u8],
 ) {
-    let item = |name| header.split(',').find_map(|item| item.strip_prefix(name)).unwrap();
-    let signed = mac(secret).chain_update(item("t=")).chain_update(".").chain_update(body);
-    signed.verify_slice(&hex::decode(item("v1=")).unwrap()).unwrap();
-    assert!(item("t=").parse::<i64>().unwrap().abs_diff(now()) <= 300);
+    verify(secret, header, body);
     let mut event: serde_json::Map<_, _> = serde_json::from_slice(body).unwrap();
     event.remove("pending_webhooks");
     let (id, stable) = (event["id"].as_str().unwrap(), serde_json::to_vec(&event).unwrap());
     match care {
         Care::Plain => drop(once(db, id, &stable, insert_order).await),
-        Care::Equal => once_with_equal_care(db, id, &stable).await,
+        Care::Equal => assert!(once_with_equal_care(db, id, &stable, insert_order).await),
     }
 }
 

@@ -22,7 +22,7 @@ pub async fn serve(role: &str, url: &str, rows: u64) {
     if role.ends_with("prune") {
         assert_eq!(Maintenance::new(db).prune().await.unwrap().total(), rows);
     } else {
-        outbox::deliver(&db, rows, outbox::BEST_CONCURRENCY).await;
+        outbox::deliver(&db, rows, None).await;
     }
     let rate = rows as f64 / started.elapsed().as_secs_f64();
     let status =

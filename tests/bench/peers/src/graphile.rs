@@ -27,7 +27,7 @@ impl TaskHandler for NoOp {
 /// Workers, the size and number of local queues, and the milliseconds over which completions are batched.
 pub type Batching = (usize, usize, usize, u64);
 
-pub const BATCHINGS: [Batching; 6] = [
+const BATCHINGS: [Batching; 6] = [
     (24, 500, 1, 1),
     (24, 2000, 1, 5),
     (24, 1250, 4, 5),
@@ -41,28 +41,70 @@ fn options(db: &DatabaseConnection) -> WorkerOptions {
     options.listen_os_shutdown_signals(false).define_job::<NoOp>()
 }
 
-/// Jobs a second, until the last completion is in the database.
-pub async fn drain(db: &DatabaseConnection, jobs: u64, batching: Batching) -> f64 {
+const SERIAL_BATCHINGS: [Batching; 5] =
+    [(24, 0, 0, 1), (24, 500, 1, 1), (24, 1000, 1, 5), (100, 1000, 2, 5), (200, 250, 4, 1)];
+
+/// The quickest settings, and their description.
+pub async fn best(db: &DatabaseConnection, jobs: u64, keys: Option<u64>) -> (Batching, String) {
+    let batchings = if keys.is_some() { &SERIAL_BATCHINGS[..] } else { &BATCHINGS };
+    let mut best = (0.0, batchings[0]);
+    for &batching in batchings {
+        let rate = drain(db, jobs, batching, keys).await;
+        best = if rate > best.0 { (rate, batching) } else { best };
+    }
+    let (workers, size, queues, delay) = best.1;
+
+    (
+        best.1,
+        format!(
+            "`graphile_worker`: {workers} workers, {queues} × {size} queued, {delay} ms batches"
+        ),
+    )
+}
+
+/// Jobs a second, until the last completion is in the database. `keys` counts the serial queues.
+pub async fn drain(
+    db: &DatabaseConnection,
+    jobs: u64,
+    batching: Batching,
+    keys: Option<u64>,
+) -> f64 {
     let (workers, size, queues, delay) = batching;
-    let queue = LocalQueueConfig::default().with_size(size).with_queue_count(queues);
-    let options = options(db).concurrency(workers).local_queue(queue);
+    let mut options = options(db).concurrency(workers);
+    if keys.is_some() {
+        // It waits for a poll whenever all the queues are taken.
+        options = options.poll_interval(Duration::from_millis(5));
+    }
+    if queues > 0 {
+        options = options
+            .local_queue(LocalQueueConfig::default().with_size(size).with_queue_count(queues));
+    }
     let worker =
         options.complete_job_batch_delay(Duration::from_millis(delay)).init().await.unwrap();
     execute(db, "TRUNCATE graphile_worker._private_jobs CASCADE").await;
-    let spec = JobSpec::default();
+    let spec = |n: u64| JobSpec {
+        queue_name: keys.map(|keys| (n % keys).to_string()),
+        ..JobSpec::default()
+    };
+    let specs = Vec::from_iter((0..10_000).map(spec));
+    let batch = Vec::from_iter(specs.iter().map(|spec| (NoOp {}, spec)));
     for _ in 0..jobs / 10_000 {
-        worker.create_utils().add_jobs(&vec![(NoOp {}, &spec); 10_000]).await.unwrap();
+        worker.create_utils().add_jobs(&batch).await.unwrap();
     }
     settle(db).await;
 
     let (started, target) = (Instant::now(), HANDLED.borrow().0 + jobs);
     let (ran, rate) = tokio::join!(worker.run(), async {
-        until_handled(target).await;
-        while number(db, "SELECT COUNT(*) FROM graphile_worker._private_jobs").await > 0 {
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
+        let drained = async {
+            until_handled(target).await;
+            while number(db, "SELECT COUNT(*) FROM graphile_worker._private_jobs").await > 0 {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        };
+        // A setting that would take minutes is judged by its first seconds.
+        _ = tokio::time::timeout(Duration::from_secs(6), drained).await;
         worker.request_shutdown();
-        jobs as f64 / started.elapsed().as_secs_f64()
+        (HANDLED.borrow().0 + jobs - target) as f64 / started.elapsed().as_secs_f64()
     });
     ran.unwrap();
     rate

@@ -4,7 +4,9 @@ mod admission;
 mod by_hand;
 mod child;
 mod database;
+mod dispatch;
 mod graphile;
+mod groups;
 mod kits;
 mod measure;
 mod outbox;
@@ -14,8 +16,22 @@ mod storm;
 
 use database::Server;
 
-const PARTS: [&str; 9] =
-    ["signatures", "admission", "kits", "storm", "drain", "latency", "backlog", "scale", "sqlite"];
+const PARTS: &[&str] = &[
+    "signatures",
+    "admission",
+    "kits",
+    "groups",
+    "storm",
+    "drain",
+    "ordered",
+    "snapshot",
+    "latency",
+    "backlog",
+    "payloads",
+    "dispatch",
+    "scale",
+    "sqlite",
+];
 
 #[tokio::main]
 async fn main() {
@@ -26,7 +42,7 @@ async fn main() {
         return child::serve(role, url, count.parse().unwrap()).await;
     }
     if parts.is_empty() {
-        parts = PARTS.map(String::from).into();
+        parts = PARTS.iter().map(ToString::to_string).collect();
     }
     let server = Server::start();
     println!(
@@ -37,10 +53,15 @@ async fn main() {
             "signatures" => signatures::run(),
             "admission" => admission::run(&server.database().await.pool).await,
             "kits" => kits::run(&server.database().await.pool).await,
+            "groups" => groups::run(&server.database().await.pool).await,
             "storm" => storm::run(&server.database().await.pool).await,
             "drain" => outbox::drain(&server).await,
+            "ordered" => outbox::ordered(&server).await,
+            "snapshot" => outbox::snapshot(&server).await,
             "latency" => outbox::latency(&server).await,
             "backlog" => outbox::backlog(&server).await,
+            "payloads" => outbox::large_payloads(&server).await,
+            "dispatch" => dispatch::run(&server).await,
             "scale" => scale::run(&server).await,
             "sqlite" => admission::run(&server.sqlite().await).await,
             _ => panic!("the parts are {PARTS:?}"),

@@ -24,8 +24,16 @@ pub async fn load(
     request: &Request,
     goes_on: impl Fn() -> bool + Clone + Send + 'static,
 ) -> (f64, Vec<f64>) {
+    load_from(CONNECTIONS, request, goes_on).await
+}
+
+async fn load_from(
+    callers: u32,
+    request: &Request,
+    goes_on: impl Fn() -> bool + Clone + Send + 'static,
+) -> (f64, Vec<f64>) {
     let (started, mut clients) = (Instant::now(), JoinSet::new());
-    for _ in 0..CONNECTIONS {
+    for _ in 0..callers {
         let (request, goes_on) = (Arc::clone(request), goes_on.clone());
         clients.spawn(async move {
             let mut times = Vec::new();
@@ -62,7 +70,12 @@ pub async fn interleave<const N: usize>(
 
 /// Requests a second in each of 61 rounds, after one to warm up.
 pub async fn rates<const N: usize>(requests: [Request; N]) -> [Vec<f64>; N] {
-    let measure = async |contender: usize| load(&requests[contender], for_millis(150)).await.0;
+    rates_from(CONNECTIONS, &requests).await
+}
+
+pub async fn rates_from<const N: usize>(callers: u32, requests: &[Request; N]) -> [Vec<f64>; N] {
+    let measure =
+        async |contender: usize| load_from(callers, &requests[contender], for_millis(150)).await.0;
     interleave::<N>(1, measure).await;
     interleave(61, measure).await
 }

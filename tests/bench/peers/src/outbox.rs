@@ -3,19 +3,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use onetime::{Error, Partition};
-use onetime_outbox::{Message, Outbox, Relay};
-use sea_orm::DatabaseConnection;
+use onetime::{Error, Maintenance, Partition};
+use onetime_outbox::{MAX_PAYLOAD_BYTES, Message, Outbox, Relay};
+use sea_orm::{ConnectionTrait, DatabaseConnection, IsolationLevel, TransactionTrait};
 use tokio::sync::watch;
 
 use crate::{
     child,
-    database::{Server, execute, number, settle},
+    database::{Server, connect, execute, number, settle},
     graphile,
-    measure::{Target, interleave, note, report, report_memory},
+    measure::{Target, interleave, report, report_memory},
 };
 
-pub const BEST_CONCURRENCY: usize = 2000;
+const TUNED_CONCURRENCY: usize = 2000;
 const MESSAGES: u64 = 100_000;
 
 /// How many handlers have run, of any contender, and when the last did.
@@ -45,59 +45,134 @@ fn relay(outbox: &Outbox, db: &DatabaseConnection) -> Relay {
     })
 }
 
-async fn enqueue(db: &DatabaseConnection, count: u64, message: Message) {
-    for _ in 0..count / 10_000 {
-        let batch = vec![message.clone(); 10_000];
+async fn enqueue(db: &DatabaseConnection, count: u64, make: impl Fn(u64) -> Message) {
+    for start in (0..count).step_by(10_000) {
+        let batch = (start..count.min(start + 10_000)).map(&make);
         onetime::transaction(db, async |tx| Outbox::new().enqueue_all(tx, batch).await)
             .await
             .unwrap();
     }
 }
 
-async fn refill(db: &DatabaseConnection, count: u64) {
-    execute(db, "TRUNCATE onetime_outbox").await;
-    enqueue(db, count, message()).await;
+async fn refill(db: &DatabaseConnection, count: u64, make: impl Fn(u64) -> Message) {
+    execute(db, "TRUNCATE onetime_outbox, onetime_outbox_ordering_keys").await;
+    enqueue(db, count, make).await;
     settle(db).await;
 }
 
-/// Returns once the last completion is in the database.
-pub async fn deliver(db: &DatabaseConnection, count: u64, concurrency: usize) {
-    let done = until_handled(HANDLED.borrow().0 + count);
-    relay(&Outbox::new(), db).concurrency(concurrency).run(done).await.unwrap();
-}
-
-async fn drain_once(db: &DatabaseConnection, count: u64, concurrency: usize) -> f64 {
-    refill(db, count).await;
-    let started = Instant::now();
-    deliver(db, count, concurrency).await;
-    let rate = count as f64 / started.elapsed().as_secs_f64();
-    let delivered = number(db, "SELECT COUNT(*) FROM onetime_outbox WHERE state = 'delivered'");
-    assert_eq!(delivered.await.cast_unsigned(), count);
-    rate
+/// Messages a second, until the last one's row is deleted. `None` leaves the relay at its defaults.
+pub async fn deliver(db: &DatabaseConnection, count: u64, concurrency: Option<usize>) -> f64 {
+    let (started, target) = (Instant::now(), HANDLED.borrow().0 + count);
+    let relay = relay(&Outbox::new().delete_delivered(true), db);
+    let relay = concurrency.into_iter().fold(relay, Relay::concurrency);
+    let left = "SELECT (SELECT COUNT(*) FROM onetime_outbox WHERE state = 'pending') \
+        + (SELECT COUNT(*) FROM onetime_outbox WHERE finished_at IS NOT NULL)";
+    let db = db.clone();
+    let done = async move {
+        until_handled(target).await;
+        while number(&db, left).await > 0 {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    tokio::spawn(relay.run(done)).await.unwrap().unwrap();
+    assert_eq!(HANDLED.borrow().0, target);
+    count as f64 / started.elapsed().as_secs_f64()
 }
 
 pub async fn drain(server: &Server) {
     let (our_db, their_db) = (server.database().await.pool, server.database().await.pool);
-    let mut best = (0.0, graphile::BATCHINGS[0]);
-    for batching in graphile::BATCHINGS {
-        let rate = graphile::drain(&their_db, MESSAGES, batching).await;
-        best = if rate > best.0 { (rate, batching) } else { best };
-    }
-    let [ours, theirs] = interleave(5, async |contender| match contender {
-        0 => drain_once(&our_db, MESSAGES, BEST_CONCURRENCY).await,
-        _ => graphile::drain(&their_db, MESSAGES, best.1).await,
+    let (batching, against) = graphile::best(&their_db, MESSAGES, None).await;
+    let plain = async |concurrency| {
+        refill(&our_db, MESSAGES, |_| message()).await;
+        deliver(&our_db, MESSAGES, concurrency).await
+    };
+    let [default, tuned, tenants, kept, theirs] =
+        interleave(5, async |contender| match contender {
+            0 => plain(None).await,
+            1 => plain(Some(TUNED_CONCURRENCY)).await,
+            2 => {
+                let tenant = |n: u64| Partition::new((n % 10_000).to_string()).unwrap();
+                refill(&our_db, MESSAGES, |n| Message::new(tenant(n), "no_op", "{}")).await;
+                deliver(&our_db, MESSAGES, None).await
+            }
+            3 => keep_and_prune(&our_db).await,
+            _ => graphile::drain(&their_db, MESSAGES, batching, None).await,
+        })
+        .await;
+    report(
+        "Drain 100,000 messages at our defaults",
+        &default,
+        &against,
+        &theirs,
+        "/s",
+        Target::AtLeast(1.0),
+    );
+    let work = format!("The same with a concurrency of {TUNED_CONCURRENCY}");
+    report(&work, &tuned, "the same", &theirs, "/s", Target::AtLeast(1.5));
+    report("At our defaults, kept and then pruned", &kept, "the same", &theirs, "/s", Target::None);
+    report(
+        "Drain across 10,000 tenants",
+        &tenants,
+        "one tenant",
+        &default,
+        "/s",
+        Target::AtLeast(0.7),
+    );
+}
+
+async fn keep_and_prune(db: &DatabaseConnection) -> f64 {
+    refill(db, MESSAGES, |_| message()).await;
+    let (started, outbox) = (Instant::now(), Outbox::new().retention(Duration::ZERO));
+    let done = until_handled(HANDLED.borrow().0 + MESSAGES);
+    tokio::spawn(relay(&outbox, db).run(done)).await.unwrap().unwrap();
+    assert_eq!(Maintenance::new(db.clone()).with(outbox).prune().await.unwrap().total(), MESSAGES);
+    MESSAGES as f64 / started.elapsed().as_secs_f64()
+}
+
+pub async fn ordered(server: &Server) {
+    const COUNT: u64 = 10_000;
+    const KEYS: u64 = 1000;
+    let (our_db, their_db) = (server.database().await.pool, server.database().await.pool);
+    let (batching, against) = graphile::best(&their_db, COUNT, Some(KEYS)).await;
+    let [ours, theirs] = interleave(3, async |contender| match contender {
+        0 => {
+            refill(&our_db, COUNT, |n| message().ordering_key((n % KEYS).to_string())).await;
+            deliver(&our_db, COUNT, None).await
+        }
+        _ => graphile::drain(&their_db, COUNT, batching, Some(KEYS)).await,
     })
     .await;
-    let (workers, size, queues, delay) = best.1;
-    let against = format!(
-        "`graphile_worker`: {workers} workers, {queues} × {size} queued, {delay} ms batches"
+    report(
+        "Drain 10,000 over 1,000 ordering keys",
+        &ours,
+        &against,
+        &theirs,
+        "/s",
+        Target::AtLeast(1.5),
     );
-    let work = format!("Drain 100,000 messages, concurrency {BEST_CONCURRENCY}");
-    report(&work, &ours, &against, &theirs, "/s", Target::AtLeast(1.5));
-    note(
-        "Drain at the default concurrency, 16",
-        format!("{:.0}/s", drain_once(&our_db, 20_000, 16).await),
-    );
+}
+
+/// The dead rows of 300,000 deliveries lie before the 100,000 that are timed.
+pub async fn snapshot(server: &Server) {
+    let database = server.database().await;
+    let (db, reader) = (&database.pool, connect(&database.url).await);
+    let [held, free] = interleave(3, async |contender| {
+        refill(db, 3 * MESSAGES, |_| message()).await;
+        let snapshot =
+            reader.begin_with_config(Some(IsolationLevel::RepeatableRead), None).await.unwrap();
+        if contender == 0 {
+            snapshot.execute_unprepared("SELECT 1").await.unwrap();
+        }
+        deliver(db, 3 * MESSAGES, None).await;
+        enqueue(db, MESSAGES, |_| message()).await;
+        settle(db).await;
+        let rate = deliver(db, MESSAGES, None).await;
+        snapshot.rollback().await.unwrap();
+        rate
+    })
+    .await;
+    let work = "Drain after 300,000 deliveries under an open snapshot";
+    report(work, &held, "no snapshot", &free, "/s", Target::AtLeast(0.5));
 }
 
 pub async fn latency(server: &Server) {
@@ -138,7 +213,7 @@ pub async fn latency(server: &Server) {
 
 pub async fn backlog(server: &Server) {
     let (free, stuck) = (server.database().await, server.database().await);
-    enqueue(&stuck.pool, 10 * MESSAGES, message().ordering_key("stuck")).await;
+    enqueue(&stuck.pool, 10 * MESSAGES, |_| message().ordering_key("stuck")).await;
     execute(&stuck.pool, "UPDATE onetime_outbox SET state = 'dead' WHERE state = 'pending'").await;
 
     let mut peak = 0f64;
@@ -146,11 +221,10 @@ pub async fn backlog(server: &Server) {
         let (database, count) =
             [(&free, MESSAGES), (&free, 10 * MESSAGES), (&stuck, MESSAGES)][contender];
         if contender == 2 {
-            execute(&stuck.pool, "DELETE FROM onetime_outbox WHERE state = 'delivered'").await;
-            enqueue(&stuck.pool, count, message()).await;
+            enqueue(&stuck.pool, count, |_| message()).await;
             settle(&stuck.pool).await;
         } else {
-            refill(&free.pool, count).await;
+            refill(&free.pool, count, |_| message()).await;
         }
         let (rate, memory) = child::run("relay", &database.url, count).await;
         peak = peak.max(memory);
@@ -161,4 +235,17 @@ pub async fn backlog(server: &Server) {
     report("Drain with 1,000,000 pending", &large, against, &small, "/s", target);
     report("Drain with 1,000,000 more behind a stuck key", &behind, against, &small, "/s", target);
     report_memory("The relay's peak memory in these", peak, 64.0);
+}
+
+pub async fn large_payloads(server: &Server) {
+    let free = server.database().await;
+    for n in 0..16 {
+        let payload = Vec::from_iter(
+            (0..MAX_PAYLOAD_BYTES / 16).flat_map(|_| uuid::Uuid::new_v4().into_bytes()),
+        );
+        let tenant = Partition::new(n.to_string()).unwrap();
+        enqueue(&free.pool, 1, |_| Message::new(tenant.clone(), "no_op", payload.clone())).await;
+    }
+    let (_, peak) = child::run("relay", &free.url, 16).await;
+    report_memory("The relay's peak memory with 16 tenants' payloads of 32 MiB", peak, 256.0);
 }

@@ -10,7 +10,7 @@ use sea_orm::{ActiveModelTrait, DatabaseConnection};
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
-    admission::{CREATE, fresh, fresh_by_hand, scope},
+    admission::{CREATE, fresh, fresh_with_equal_care, scope},
     by_hand::{self, new_key, new_order},
     measure::{Target, interleave, load, report},
 };
@@ -34,15 +34,19 @@ async fn ours(db: &DatabaseConnection, key: &str) {
 }
 
 async fn theirs(db: &DatabaseConnection, key: &str) {
-    let slow = by_hand::once(db, key, b"", async |txn| {
+    let slow = async |txn: &sea_orm::DatabaseTransaction| {
         sleep(SLOW).await;
         by_hand::insert_order(txn).await
-    });
-    slow.await;
+    };
+    while !by_hand::once_with_equal_care(db, key, b"", slow).await
+        && !by_hand::is_finished(db, key).await
+    {
+        sleep(RETRY).await;
+    }
 }
 
 pub async fn run(db: &DatabaseConnection) {
-    let unrelated = [fresh(db), fresh_by_hand(db)];
+    let unrelated = [fresh(db), fresh_with_equal_care(db)];
     let [ours, theirs] = interleave(5, async |contender| {
         let (series, end) = (Arc::new(new_key()), Instant::now() + 4 * SLOW);
         let mut storm = JoinSet::new();
@@ -62,12 +66,5 @@ pub async fn run(db: &DatabaseConnection) {
     })
     .await;
     let work = "Unrelated requests during a storm of duplicates";
-    report(
-        work,
-        &ours,
-        "hand-written, whose duplicates block",
-        &theirs,
-        "/s",
-        Target::AtLeast(10.0),
-    );
+    report(work, &ours, "hand-written, equal guarantees", &theirs, "/s", Target::None);
 }
