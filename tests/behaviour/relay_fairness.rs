@@ -192,7 +192,7 @@ async fn a_locked_row_delays_only_its_message(t: &TestDb) {
     let relay = Running::start(relay.handle("locked", move |delivery| {
         noted.note(&delivery);
         let waits = Arc::clone(&waits);
-        async move { Ok(waits.acquire().await?.forget()) }
+        async move { Ok(waits.acquire().await.map(drop)?) }
     }));
     calls.until_there_are(1).await;
     let holder = t.db.begin_with_config(Some(sea_orm::IsolationLevel::ReadCommitted), None);

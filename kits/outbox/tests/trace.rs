@@ -22,7 +22,8 @@ async fn a_delivery_continues_the_trace_of_its_enqueue() -> Result<(), Error> {
         Ok::<_, Error>(receipt == outbox.enqueue(tx, message()).instrument(second.clone()).await?)
     };
     let identity = Scope::new(Partition::GLOBAL, "alice")?.key("k")?;
-    let is_one_message = Operation::new("send").run(&db, &identity, Fingerprint::bytes(""), twice);
+    let operation = Operation::new("send");
+    let is_one_message = operation.run(&db, &identity, Fingerprint::bytes(""), twice);
     assert!(is_one_message.await?.value());
 
     let (sender, seen) = std::sync::mpsc::channel();

@@ -46,7 +46,7 @@ async fn listen(relay: &Relay) -> Result<Infallible, BoxError> {
         match timeout(QUIET, listener.try_recv()).await {
             Ok(received) => received.map(|_| relay.outbox.wake())?,
             // Listening again changes nothing, and shows that the server still answers.
-            Err(_) => drop(timeout(QUIET, listener.execute(LISTEN)).await??),
+            Err(_) => _ = timeout(QUIET, listener.execute(LISTEN)).await??,
         }
     }
 }
