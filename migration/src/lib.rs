@@ -38,7 +38,7 @@ mod m20261226_add_webhook_tables;
 mod step;
 mod structure;
 
-use onetime::{Db, Error, ErrorKind, Schema};
+use onetime::{Db, Error, ErrorKind, Schema, Schemas, kit};
 use sea_orm::{DatabaseConnection, DatabaseTransaction, DbErr};
 use sea_orm_migration::{MigrationName, MigrationTrait, SchemaManager};
 
@@ -95,6 +95,12 @@ impl Migrator {
         self.migrate(db, Direction::Up).await
     }
 
+    /// Applies what is missing in each of these schemas, in a transaction for each. If one fails,
+    /// the others are still migrated.
+    pub async fn up_all(&self, db: &DatabaseConnection, schemas: &Schemas) -> Result<(), Error> {
+        kit::in_each(Some(schemas), &self.schema, db, || self.up(db)).await.map(drop)
+    }
+
     /// Drops the tables. It refuses with `wrong_state` while they hold live claims, nonces,
     /// links or logical keys, or undelivered messages, and if a newer version has migrated them.
     pub async fn down(&self, db: &DatabaseConnection) -> Result<(), Error> {
@@ -132,12 +138,13 @@ impl Migrator {
     }
 
     fn steps(&self) -> impl DoubleEndedIterator<Item = Step> + Send + use<> {
-        let steps = MIGRATIONS.iter().map(|migration| Step::new(migration, &self.schema));
+        let steps =
+            MIGRATIONS.iter().map(|migration| Step::new(migration, &kit::resolve(&self.schema)));
         steps.collect::<Vec<_>>().into_iter()
     }
 
     async fn migrate(&self, db: &DatabaseConnection, direction: Direction) -> Result<(), Error> {
-        let (db, migrator) = (db.clone(), self.clone());
+        let (db, migrator) = (db.clone(), Self { schema: kit::resolve(&self.schema) });
         // In a task of its own, so that a cancelled caller cannot leave MySQL's lock held.
         let task = tokio::spawn(async move {
             let txn = lock::acquire(&db, &migrator.schema).await?;

@@ -1,27 +1,32 @@
 //! Lets callers who arrive together share one statement and one commit.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
-use crate::error::{Error, ErrorKind};
+use crate::{
+    error::{Error, ErrorKind},
+    schema::Schema,
+};
 
 /// The most that one group holds. A single larger item is a group of its own.
 const GROUP_ITEMS: usize = 256;
 const GROUP_BYTES: usize = 1 << 20;
 
-/// The most that may wait for a group. Each item counts for at least [`ITEM_BYTES`].
+/// The most that may wait in one schema, and in all. Each item counts for at least [`ITEM_BYTES`].
 const QUEUE_BYTES: usize = 32 << 20;
+const ALL_QUEUES_BYTES: usize = 4 * QUEUE_BYTES;
 const ITEM_BYTES: usize = 512;
 
 type Run<I, O> = dyn Fn(Vec<I>) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync;
 
 /// Gathers the items that arrive while earlier ones are at the database. There is no timer, so a
-/// caller who is alone waits for nobody. It is cheap to clone.
+/// caller who is alone waits for nobody. Only callers in the same [scope](Schema::scope) share a
+/// group, which runs in that scope. It is cheap to clone.
 #[derive(derive_more::Debug)]
 #[debug("Groups {{ .. }}")]
 pub struct Groups<I, O>(Arc<Shared<I, O>>);
@@ -29,7 +34,13 @@ pub struct Groups<I, O>(Arc<Shared<I, O>>);
 struct Shared<I, O> {
     run: Box<Run<I, O>>,
     most_at_once: usize,
-    queue: Mutex<Queue<I, O>>,
+    queues: Mutex<Queues<I, O>>,
+}
+
+/// A schema has a queue only while it has a runner.
+struct Queues<I, O> {
+    by_schema: HashMap<Schema, Queue<I, O>>,
+    bytes: usize,
 }
 
 struct Queue<I, O> {
@@ -50,11 +61,11 @@ impl<I: Send + 'static, O: Send + 'static> Groups<I, O> {
     where
         F: Future<Output = Result<Vec<O>, Error>> + Send + 'static,
     {
-        let queue = Mutex::new(Queue { waiting: VecDeque::new(), bytes: 0, runners: 0 });
+        let queues = Mutex::new(Queues { by_schema: HashMap::new(), bytes: 0 });
         Self(Arc::new(Shared {
             run: Box::new(move |items| Box::pin(run(items))),
             most_at_once,
-            queue,
+            queues,
         }))
     }
 
@@ -62,22 +73,12 @@ impl<I: Send + 'static, O: Send + 'static> Groups<I, O> {
     /// harms no other. It fails with the retryable `unavailable` while 32 MiB are waiting.
     pub async fn submit(&self, item: I, bytes: usize) -> Result<O, Error> {
         let (bytes, (answer, answered)) = (bytes.max(ITEM_BYTES), oneshot::channel());
-        let needs_runner = {
-            let mut queue = self.0.queue();
-            if queue.bytes > 0 && queue.bytes + bytes > QUEUE_BYTES {
-                return Err(Error::new(
-                    ErrorKind::Unavailable,
-                    "too much is waiting for the database",
-                ));
-            }
-            queue.bytes += bytes;
-            queue.waiting.push_back(Waiting { item, bytes, answer });
-            let needs_runner = queue.runners < self.0.most_at_once.max(1);
-            queue.runners += usize::from(needs_runner);
-            needs_runner
-        };
+        let schema = Schema::current();
+        let needs_runner =
+            self.0.queues().push(&schema, Waiting { item, bytes, answer }, self.0.most_at_once)?;
         if needs_runner {
-            tokio::spawn(Runner(Some(Arc::clone(&self.0))).run());
+            let runner = Runner { shared: Some(Arc::clone(&self.0)), schema: schema.clone() };
+            tokio::spawn(schema.scope(runner.run()));
         }
         answered.await.map_err(|_| {
             Error::new(ErrorKind::CommitUnknown, "the group's task ended without an answer")
@@ -92,8 +93,50 @@ impl<I, O> Clone for Groups<I, O> {
 }
 
 impl<I, O> Shared<I, O> {
-    fn queue(&self) -> MutexGuard<'_, Queue<I, O>> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    fn queues(&self) -> MutexGuard<'_, Queues<I, O>> {
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<I, O> Queues<I, O> {
+    /// Returns whether the caller has taken a runner's place, and must start one.
+    fn push(
+        &mut self,
+        schema: &Schema,
+        one: Waiting<I, O>,
+        most_runners: usize,
+    ) -> Result<bool, Error> {
+        let overflows = |waiting: usize, most: usize| waiting > 0 && waiting + one.bytes > most;
+        let in_schema = self.by_schema.get(schema).map_or(0, |queue| queue.bytes);
+        if overflows(in_schema, QUEUE_BYTES) || overflows(self.bytes, ALL_QUEUES_BYTES) {
+            return Err(Error::new(ErrorKind::Unavailable, "too much is waiting for the database"));
+        }
+        let empty = || Queue { waiting: VecDeque::new(), bytes: 0, runners: 0 };
+        let queue = self.by_schema.entry(schema.clone()).or_insert_with(empty);
+        self.bytes += one.bytes;
+        queue.bytes += one.bytes;
+        queue.waiting.push_back(one);
+        let needs_runner = queue.runners < most_runners.max(1);
+        queue.runners += usize::from(needs_runner);
+        Ok(needs_runner)
+    }
+
+    fn next_group(&mut self, schema: &Schema) -> Vec<Waiting<I, O>> {
+        let Some(queue) = self.by_schema.get_mut(schema) else { return Vec::new() };
+        let before = queue.bytes;
+        let group = queue.next_group();
+        self.bytes -= before - queue.bytes;
+        group
+    }
+
+    /// If the last runner leaves while items are waiting, as after a panic, their callers get an error.
+    fn end_runner(&mut self, schema: &Schema) {
+        let Some(queue) = self.by_schema.get_mut(schema) else { return };
+        queue.runners -= 1;
+        if queue.runners == 0 {
+            self.bytes -= queue.bytes;
+            self.by_schema.remove(schema);
+        }
     }
 }
 
@@ -115,7 +158,10 @@ impl<I, O> Queue<I, O> {
 }
 
 /// One of the places for a running group. It is given up even if its task panics or its runtime ends.
-struct Runner<I, O>(Option<Arc<Shared<I, O>>>);
+struct Runner<I, O> {
+    shared: Option<Arc<Shared<I, O>>>,
+    schema: Schema,
+}
 
 impl<I, O> Runner<I, O> {
     async fn run(mut self) {
@@ -141,27 +187,23 @@ impl<I, O> Runner<I, O> {
     /// Finding the queue empty and giving up the place happen under one lock, so no item is stranded.
     #[expect(clippy::type_complexity, reason = "it is used once")]
     fn next_group(&mut self) -> Option<(Arc<Shared<I, O>>, Vec<Waiting<I, O>>)> {
-        let shared = Arc::clone(self.0.as_ref()?);
-        let mut queue = shared.queue();
-        let group = queue.next_group();
+        let shared = Arc::clone(self.shared.as_ref()?);
+        let mut queues = shared.queues();
+        let group = queues.next_group(&self.schema);
         if group.is_empty() {
-            queue.runners -= 1;
-            self.0 = None;
+            queues.end_runner(&self.schema);
+            self.shared = None;
             return None;
         }
-        drop(queue);
+        drop(queues);
         Some((shared, group))
     }
 }
 
 impl<I, O> Drop for Runner<I, O> {
     fn drop(&mut self) {
-        let Some(shared) = &self.0 else { return };
-        let mut queue = shared.queue();
-        queue.runners -= 1;
-        if queue.runners == 0 {
-            queue.waiting.clear();
-            queue.bytes = 0;
+        if let Some(shared) = &self.shared {
+            shared.queues().end_runner(&self.schema);
         }
     }
 }
@@ -202,6 +244,20 @@ mod tests {
         assert_eq!(
             Vec::from_iter(later.into_iter().map(Result::unwrap)),
             [&[3, 4][..], &[3, 4], &[5]]
+        );
+    }
+
+    #[tokio::test]
+    async fn a_group_holds_one_schemas_items_and_runs_in_its_scope() {
+        let groups = Groups::new(1, |items: Vec<u8>| async move {
+            Ok(vec![(Schema::current(), items.clone()); items.len()])
+        });
+        let [a, b] = ["a", "b"].map(|name| Schema::new(name).unwrap());
+        let submit = |(schema, item): (&Schema, u8)| schema.scope(groups.submit(item, 0));
+        let answers = join_all([(&a, 1), (&b, 2), (&a, 3)].map(submit)).await;
+        assert_eq!(
+            Vec::from_iter(answers.into_iter().map(Result::unwrap)),
+            [(a.clone(), vec![1, 3]), (b, vec![2]), (a, vec![1, 3])]
         );
     }
 

@@ -8,15 +8,20 @@ pub use crate::http::{
 pub use crate::{
     admission::withdraw,
     engine::Engine,
-    external::effect::external_call,
+    external::{
+        effect::external_call,
+        sweep::{sum_swept, sweep_until},
+    },
     group::Groups,
     hash::framed_hash,
     identity::{check_text, scope_hash},
     keyring::{digest_forms, seal, unseal},
     nonce::schema_and_clock,
-    observe::observe,
+    observe::{gauge, observe},
     operation::run::{admit_with_earlier_fingerprint, ready_claim, run_with_earlier_fingerprint},
     outcome::REPLAYED_HEADER,
+    schema::{is_distributed, resolve},
+    schemas::{in_each, refuse_named},
     sql::statement::Sql,
     store::{
         contradictions::report_contradiction,

@@ -67,6 +67,7 @@ mod observe;
 mod operation;
 mod outcome;
 mod schema;
+mod schemas;
 mod sql;
 mod store;
 mod stored;
@@ -89,6 +90,7 @@ pub use nonce::{Nonce, Spender, Verified, Verifier, Window};
 pub use operation::{batch::Fresh, settings::Operation};
 pub use outcome::Outcome;
 pub use schema::Schema;
+pub use schemas::Schemas;
 pub use time::Clock;
 pub use tx::{
     db::{Db, InTransaction},

@@ -11,7 +11,9 @@ use sea_orm::DatabaseConnection;
 use crate::{
     error::{Error, ErrorKind},
     identity::Partition,
+    observe::gauge,
     schema::Schema,
+    schemas::{Schemas, in_each},
     sql::statement::Sql,
     store::{
         result_expiries,
@@ -42,6 +44,7 @@ const MAX_CLOCK_SKEW_MS: i64 = 5 * 60 * 1000;
 pub struct Maintenance {
     db: DatabaseConnection,
     schema: Schema,
+    schemas: Option<Schemas>,
     kits: Vec<Arc<dyn Upkeep>>,
     interval: Duration,
     batch_size: u32,
@@ -71,6 +74,7 @@ impl Maintenance {
         Self {
             db,
             schema: Schema::DEFAULT,
+            schemas: None,
             kits: Vec::new(),
             interval: Duration::from_secs(60),
             batch_size: 1000,
@@ -82,6 +86,11 @@ impl Maintenance {
     /// Looks for claims and nonces in this schema. A kit knows its own.
     pub fn schema(self, schema: Schema) -> Self {
         Self { schema, ..self }
+    }
+
+    /// Does all its work in each of these schemas. Give the kits no schema of their own.
+    pub fn schemas(self, schemas: Schemas) -> Self {
+        Self { schemas: Some(schemas), ..self }
     }
 
     /// Looks after a kit's tables too.
@@ -105,7 +114,7 @@ impl Maintenance {
         Self { dry_run, ..self }
     }
 
-    /// Reports the running total after each batch.
+    /// Reports the running total after each batch. Each of several schemas has its own.
     pub fn on_progress(self, report: impl Fn(&Tally) + Send + Sync + 'static) -> Self {
         Self { on_progress: Arc::new(report), ..self }
     }
@@ -115,7 +124,8 @@ impl Maintenance {
     pub async fn run(self, shutdown: impl Future) {
         let passes = async {
             loop {
-                for result in [self.publish_metrics().await, self.prune().await.map(drop)] {
+                let published = self.in_each_schema(|| self.publish_metrics()).await;
+                for result in [published.map(drop), self.prune().await.map(drop)] {
                     if let Err(error) = result {
                         tracing::warn!(%error, "maintenance failed");
                     }
@@ -137,18 +147,25 @@ impl Maintenance {
     /// fails with `unavailable`: a clock that is ahead would have fresh claims pruned.
     pub async fn prune(&self) -> Result<Tally, Error> {
         let finished = "earliest_expiry <= {now} AND expires_at <= {now}";
-        let core = [
-            Rows::expired::<Vec<u8>>(&self.schema, "onetime_claims", "earliest_expiry", finished),
-            Rows::expired::<Vec<u8>>(
-                &self.schema,
-                "onetime_nonces",
-                "expires_at",
-                "expires_at <= {now}",
-            ),
-            result_expiries::expired(&self.schema),
-        ];
-        let kits = self.kits.iter().flat_map(|kit| kit.expired());
-        self.delete_by_age(core.into_iter().chain(kits).collect()).await
+        let core = || {
+            [
+                Rows::expired::<Vec<u8>>(
+                    &self.schema,
+                    "onetime_claims",
+                    "earliest_expiry",
+                    finished,
+                ),
+                Rows::expired::<Vec<u8>>(
+                    &self.schema,
+                    "onetime_nonces",
+                    "expires_at",
+                    "expires_at <= {now}",
+                ),
+                result_expiries::expired(&self.schema),
+            ]
+        };
+        let kits = || self.kits.iter().flat_map(|kit| kit.expired());
+        self.sum(|| self.delete_by_age(core().into_iter().chain(kits()).collect())).await
     }
 
     /// Deletes unfinished claims that are past their retention and older than `abandoned_for`,
@@ -162,14 +179,19 @@ impl Maintenance {
         let abandoned = "earliest_expiry <= {now} AND completed_at IS NULL \
             AND created_at <= {now} - ? AND COALESCE(lease_until, 0) <= {now} \
             AND peer_reference IS NULL AND expires_at IS NULL";
-        let rows =
-            Rows::expired::<Vec<u8>>(&self.schema, "onetime_claims", "earliest_expiry", abandoned);
-        self.delete_by_age(vec![rows.bind(millis(abandoned_for))]).await
+        let rows = || {
+            Rows::expired::<Vec<u8>>(&self.schema, "onetime_claims", "earliest_expiry", abandoned)
+        };
+        self.sum(|| self.delete_by_age(vec![rows().bind(millis(abandoned_for))])).await
     }
 
     /// Deletes everything of one partition, whatever its state. **Its keys and nonces can then
     /// be used again**, so stop its traffic first.
     pub async fn erase(&self, partition: &Partition) -> Result<Tally, Error> {
+        self.sum(|| self.delete(self.rows_of(partition), || i64::MAX)).await
+    }
+
+    fn rows_of(&self, partition: &Partition) -> Vec<Rows> {
         let core = ["onetime_claims", "onetime_nonces"]
             .map(|table| Rows::of_partition::<Vec<u8>>(&self.schema, table, partition));
         let kits = self.kits.iter().flat_map(|kit| kit.of_partition(partition));
@@ -178,7 +200,26 @@ impl Maintenance {
             Rows::of_partition::<uuid::Uuid>(&self.schema, "onetime_contradictions", partition)
                 .if_migrated(),
         ];
-        self.delete(kits.chain(core).chain(results).collect(), || i64::MAX).await
+        kits.chain(core).chain(results).collect()
+    }
+
+    async fn in_each_schema<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        work: impl Fn() -> F,
+    ) -> Result<Vec<T>, Error> {
+        in_each(self.schemas.as_ref(), &self.schema, &self.db, work).await
+    }
+
+    async fn sum<F: Future<Output = Result<Tally, Error>>>(
+        &self,
+        pass: impl Fn() -> F,
+    ) -> Result<Tally, Error> {
+        let mut sum = Tally::default();
+        for (table, count) in self.in_each_schema(pass).await?.into_iter().flat_map(|tally| tally.0)
+        {
+            *sum.0.entry(table).or_default() += count;
+        }
+        Ok(sum)
     }
 
     async fn delete_by_age(&self, selections: Vec<Rows>) -> Result<Tally, Error> {
@@ -229,7 +270,7 @@ impl Maintenance {
     async fn publish_metrics(&self) -> Result<(), Error> {
         let text = "SELECT COUNT(*) FROM {onetime_claims} WHERE lease_until IS NOT NULL";
         let unfinished = Sql::new(&self.schema, text).number(&self.db).await?;
-        metrics::gauge!("onetime_unfinished_claims").set(unfinished as f64);
+        gauge("onetime_unfinished_claims").set(unfinished as f64);
         for kit in &self.kits {
             kit.publish_metrics(&self.db).await?;
         }

@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use tracing::Instrument;
 
-use crate::error::Error;
+use crate::{error::Error, schema::Schema};
 
 /// Traces and counts one decision on a key.
 pub async fn observe<T>(
@@ -32,4 +32,13 @@ pub(crate) fn count_decision(
     metrics::counter!("onetime_admissions_total", "operation" => operation, "outcome" => outcome)
         .increment(1);
     outcome
+}
+
+/// A gauge of what is stored. In a [scope](Schema::scope) it has the label `schema`, so that one
+/// schema's value does not replace another's.
+pub fn gauge(name: &'static str) -> metrics::Gauge {
+    match Schema::current().name() {
+        Some(schema) => metrics::gauge!(name, "schema" => schema.to_owned()),
+        None => metrics::gauge!(name),
+    }
 }

@@ -62,7 +62,7 @@ async fn a_call_dropped_at_any_await_is_all_or_nothing(t: &TestDb) {
             }
         }
     }
-    if t.engine == Engine::Postgres {
+    if t.is_postgres() {
         let open = "pg_stat_activity WHERE datname = current_database() AND state LIKE 'idle in%'";
         until("no transaction is left open", async || t.count(open).await == 0).await;
     }
@@ -267,7 +267,7 @@ async fn a_forgotten_admission_cannot_commit(t: &TestDb) {
         (Engine::Postgres, Err(error)) => {
             assert!(error.to_string().contains("onetime_admission_must_complete_before_commit"))
         }
-        (Engine::Sqlite, Err(_)) => {}
+        (Engine::Sqlite | Engine::Citus, Err(_)) => {}
         (_, committed) => {
             return assert!(
                 t.is_mysql() && committed.is_ok() && kind(once(&t.db, "k").await) == InProgress

@@ -121,7 +121,7 @@ async fn a_batch_is_all_or_nothing(t: &TestDb) {
 async fn fifty_thousand_keys_take_few_statements(t: &TestDb) {
     let ((pool, statements), names) = (t.recording_pool().await, numbers(0..50_000));
     let few_locks = async || {
-        if t.engine == Engine::Postgres {
+        if t.is_postgres() {
             let ours =
                 "database = (SELECT oid FROM pg_database WHERE datname = current_database())";
             assert!(t.count(&format!("pg_locks WHERE {ours}")).await < 64);

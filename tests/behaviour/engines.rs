@@ -148,9 +148,7 @@ async fn two_schemas_are_independent(t: &TestDb) {
     let absent = Migrator::new().schema(schemas[0].clone()).up(&t.db).await.unwrap_err();
     assert!(absent.to_string().contains("schema does not exist"), "{absent}");
     for (name, schema) in names.iter().zip(&schemas) {
-        t.db.execute_unprepared(&format!("CREATE SCHEMA \"{}\"", name.replace('"', "\"\"")))
-            .await
-            .unwrap();
+        t.create_schema(name).await;
         Migrator::new().schema(schema.clone()).up(&t.db).await.unwrap();
     }
     let [first, second] = schemas.clone().map(|schema| OPERATION.clone().schema(schema));

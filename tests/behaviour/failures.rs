@@ -30,7 +30,7 @@ async fn a_read_only_database_is_retryable_and_reported(t: &TestDb) {
     let standby = t.pool(1).await;
     let setting = match t.engine {
         Engine::Sqlite => "PRAGMA query_only = ON",
-        Engine::Postgres => "SET default_transaction_read_only = on",
+        Engine::Postgres | Engine::Citus => "SET default_transaction_read_only = on",
         _ => "SET SESSION TRANSACTION READ ONLY",
     };
     standby.execute_unprepared(setting).await.unwrap();
@@ -53,7 +53,7 @@ async fn a_violation_names_its_constraint_and_no_value(t: &TestDb) {
     let refusal = t.db.execute_unprepared(take).await.unwrap_err();
     let (code, name) = match t.engine {
         Engine::Sqlite => ("2067", "seat.holder"),
-        Engine::Postgres => ("23505", "seat_holder"),
+        Engine::Postgres | Engine::Citus => ("23505", "seat_holder"),
         _ => ("1062", "seat_holder"),
     };
     for error in [Error::from(refusal.clone()), Error::other(refusal)] {
@@ -66,7 +66,7 @@ async fn a_violation_names_its_constraint_and_no_value(t: &TestDb) {
 
 async fn a_statement_that_the_server_times_out_is_retryable(t: &TestDb) {
     let slow = match t.engine {
-        Engine::Postgres => "SET LOCAL statement_timeout = 10; SELECT pg_sleep(60)",
+        Engine::Postgres | Engine::Citus => "SET LOCAL statement_timeout = 10; SELECT pg_sleep(60)",
         _ if t.is_mariadb().await => "SET STATEMENT max_statement_time = 0.01 FOR SELECT SLEEP(60)",
         _ => "SELECT /*+ MAX_EXECUTION_TIME(10) */ 1 FROM effect WHERE SLEEP(60) = 0",
     };
@@ -90,7 +90,7 @@ async fn a_session_ended_for_idling_is_retryable(t: &TestDb) {
 
 async fn a_refused_commit_is_final(t: &TestDb) {
     let (tables, violations): (_, &[_]) = match t.engine {
-        Engine::Postgres => (
+        Engine::Postgres | Engine::Citus => (
             "CREATE TABLE room (n int, CONSTRAINT one_guest EXCLUDE (n WITH =) INITIALLY DEFERRED);
              CREATE TABLE ledger (n int);
              CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'PRIVATE'; END $$;

@@ -37,6 +37,7 @@ mod races;
 mod relay;
 mod relay_fairness;
 mod relay_topics;
+mod schemas;
 mod sealing;
 mod stripe;
 mod stripe_life;

@@ -56,7 +56,7 @@ async fn the_doctor_misses_a_dropped_index_or_guard(t: &TestDb) {
     let on_table = if t.is_mysql() { "ON onetime_outbox" } else { "" };
     t.execute(&format!("DROP INDEX onetime_outbox_due {on_table}")).await;
     let mut missing = vec!["onetime_outbox_due"];
-    if t.engine == Engine::Postgres {
+    if t.is_postgres() {
         missing.push("onetime_admission_must_complete_before_commit");
         t.execute(&format!("ALTER TABLE onetime_claims DROP CONSTRAINT {}", missing[1])).await;
     } else if t.engine == Engine::Sqlite {
@@ -139,7 +139,7 @@ async fn entities_match_the_tables(t: &TestDb) {
     async fn check<E: EntityTrait>(t: &TestDb, entity: E) {
         let query = match t.engine {
             Engine::Sqlite => "SELECT name, \"notnull\" = 0 FROM pragma_table_info(?)",
-            Engine::Postgres => {
+            Engine::Postgres | Engine::Citus => {
                 "SELECT column_name::text, (is_nullable = 'YES')::int::bigint FROM information_schema.columns \
                 WHERE table_name = ? ORDER BY ordinal_position"
             }

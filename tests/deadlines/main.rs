@@ -60,7 +60,7 @@ async fn lock(t: &TestDb, table: &str) -> DatabaseTransaction {
     let holder = holder.await.unwrap();
     let statement = match t.engine {
         Engine::Sqlite => format!("DELETE FROM {table}"),
-        Engine::Postgres => format!("LOCK TABLE {table}"),
+        Engine::Postgres | Engine::Citus => format!("LOCK TABLE {table}"),
         _ => format!("SELECT * FROM {table} FOR UPDATE"),
     };
     holder.execute_unprepared(&statement).await.unwrap();

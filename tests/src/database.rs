@@ -12,10 +12,15 @@ use sea_orm::{
 use tempfile::TempDir;
 use uuid::Uuid;
 
+use crate::citus;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Sqlite,
     Postgres,
+    /// A distributed schema, which the connections search first. The test runs in its scope, but the
+    /// tasks that it spawns do not, so they send the statements of plain PostgreSQL.
+    Citus,
     MySql,
     MySqlReadCommitted,
     /// With `innodb_snapshot_isolation` on, as from MariaDB 11.6.2. MySQL has no such setting.
@@ -54,7 +59,11 @@ pub struct TestDb {
 
 enum Home {
     Folder(#[expect(dead_code, reason = "dropping it deletes the file")] TempDir),
-    Server { admin: DatabaseConnection, name: String },
+    /// A cluster has the database on each of its nodes, and the coordinator comes first.
+    Server {
+        admins: Vec<DatabaseConnection>,
+        name: String,
+    },
 }
 
 /// Runs a test on a database that is dropped afterwards, whether it passes or not.
@@ -73,7 +82,11 @@ pub fn run_on(
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
     runtime.block_on(async {
         let database = database.await;
-        let bounded = tokio::time::timeout(limit, Box::pin(test(&database)));
+        let schema = match database.engine {
+            Engine::Citus => Schema::distributed(citus::SCHEMA).unwrap(),
+            _ => Schema::default(),
+        };
+        let bounded = tokio::time::timeout(limit, schema.scope(Box::pin(test(&database))));
         let result = std::panic::AssertUnwindSafe(bounded).catch_unwind().await;
         database.remove().await;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
@@ -90,6 +103,7 @@ impl TestDb {
                 return Self::open(engine, url, Home::Folder(folder)).await;
             }
             Engine::Postgres => "ONETIME_TEST_POSTGRES_URL",
+            Engine::Citus => "ONETIME_TEST_CITUS_URL",
             Engine::MySql | Engine::MySqlReadCommitted | Engine::MySqlSnapshot => {
                 "ONETIME_TEST_MYSQL_URL"
             }
@@ -104,10 +118,15 @@ impl TestDb {
     pub async fn on_server(engine: Engine, server_url: &str) -> Self {
         let admin = connect(engine, server_url, 1, |_| {}).await;
         let name = format!("onetime_test_{}", Uuid::new_v4().simple());
-        admin.execute_unprepared(&format!("CREATE DATABASE {name}")).await.unwrap();
         let mut url = reqwest::Url::parse(server_url).unwrap();
+        let admins = if engine == Engine::Citus {
+            citus::create_database(admin, &url, &name).await
+        } else {
+            admin.execute_unprepared(&format!("CREATE DATABASE {name}")).await.unwrap();
+            vec![admin]
+        };
         url.set_path(&name);
-        Self::open(engine, url.into(), Home::Server { admin, name }).await
+        Self::open(engine, url.into(), Home::Server { admins, name }).await
     }
 
     async fn open(engine: Engine, url: String, home: Home) -> Self {
@@ -119,8 +138,12 @@ impl TestDb {
     }
 
     async fn remove(self) {
-        let Home::Server { admin, name } = &self.home else { return };
-        if self.engine != Engine::Postgres {
+        let Home::Server { admins, name } = &self.home else { return };
+        let admin = &admins[0];
+        if self.engine == Engine::Citus {
+            return citus::drop_database(admins, name).await;
+        }
+        if self.is_mysql() {
             // A transaction that a failed test left open would block the drop.
             let sessions = format!(
                 "SELECT CAST(id AS SIGNED) FROM {} WHERE db = ?",
@@ -140,6 +163,30 @@ impl TestDb {
         }
         let force = if self.engine == Engine::Postgres { "WITH (FORCE)" } else { "" };
         admin.execute_unprepared(&format!("DROP DATABASE {name} {force}")).await.unwrap();
+    }
+
+    /// A connection to each server, outside this database. A cluster's coordinator comes first.
+    pub fn nodes(&self) -> &[DatabaseConnection] {
+        match &self.home {
+            Home::Server { admins, .. } => admins,
+            Home::Folder(_) => &[],
+        }
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.engine, Engine::Postgres | Engine::Citus)
+    }
+
+    /// Creates a PostgreSQL schema with no tables. On Citus it is distributed.
+    pub async fn create_schema(&self, name: &str) -> Schema {
+        let quoted = format!("\"{}\"", name.replace('"', "\"\""));
+        self.db.execute_unprepared(&format!("CREATE SCHEMA {quoted}")).await.unwrap();
+        if self.engine != Engine::Citus {
+            return Schema::new(name).unwrap();
+        }
+        let distribute = "SELECT citus_schema_distribute(?::regnamespace)";
+        Sql::new(&Schema::default(), distribute).bind(quoted).execute(&self.db).await.unwrap();
+        Schema::distributed(name).unwrap()
     }
 
     pub fn is_mysql(&self) -> bool {
@@ -207,8 +254,14 @@ impl TestDb {
 
     /// How many of this database's sessions wait for a row or a lock that another holds.
     pub async fn blocked_sessions(&self) -> i64 {
-        if self.engine == Engine::Postgres {
-            return self.count("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'").await;
+        if let (true, Home::Server { admins, name }) = (self.is_postgres(), &self.home) {
+            let waits = "SELECT COUNT(*) FROM pg_stat_activity WHERE datname = ? AND wait_event_type = 'Lock'";
+            let mut sessions = 0;
+            for node in admins {
+                sessions +=
+                    Sql::new(&Schema::default(), waits).bind(name).number(node).await.unwrap();
+            }
+            return sessions;
         }
         if !self.is_mariadb().await {
             // MySQL 9 fails to read `innodb_trx` while any session's statement holds bytes.
@@ -246,7 +299,7 @@ async fn sessions_table(db: &DatabaseConnection) -> &'static str {
     }
 }
 
-async fn connect(
+pub(crate) async fn connect(
     engine: Engine,
     url: &str,
     connections: u32,
@@ -265,7 +318,7 @@ async fn connect(
         Engine::MySqlSnapshot => {
             Some("SET @unused = 0 /*M! , SESSION innodb_snapshot_isolation = ON */")
         }
-        Engine::Sqlite | Engine::Postgres | Engine::MySql => None,
+        Engine::Sqlite | Engine::Postgres | Engine::Citus | Engine::MySql => None,
     };
     if let Some(setting) = setting {
         options.map_sqlx_mysql_pool_opts(move |pool| {

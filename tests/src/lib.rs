@@ -3,6 +3,7 @@
 #![allow(missing_docs, reason = "not published")]
 
 pub mod books;
+pub mod citus;
 mod database;
 #[cfg(doctest)]
 mod manual;
@@ -41,11 +42,14 @@ macro_rules! suite {
         $(, servers: [$($server:ident),* $(,)?])?
         $(, sqlite: [$($sqlite:ident),* $(,)?])?
         $(, postgres: [$($postgres:ident),* $(,)?])?
+        $(, citus: [$($citus:ident),* $(,)?])?
         $(, mysql: [$($mysql:ident),* $(,)?])? $(,)?
     ) => {
         $crate::suite!(@on sqlite Sqlite allow(unused_attributes); $($every)* $($($sqlite)*)?);
         $crate::suite!(@on postgres Postgres ignore = "needs PostgreSQL: use tests/run";
             $($every)* $($($server)*)? $($($postgres)*)?);
+        $crate::suite!(@on citus Citus ignore = "needs Citus: set ONETIME_CITUS_BIN, and use tests/run";
+            $($every)* $($($server)*)? $($($postgres)*)? $($($citus)*)?);
         $crate::suite!(@on mysql MySql ignore = "needs MariaDB or MySQL: use tests/run";
             $($every)* $($($server)*)? $($($mysql)*)?);
         $crate::suite!(@on mysql_read_committed MySqlReadCommitted ignore = "needs MariaDB or MySQL: use tests/run";

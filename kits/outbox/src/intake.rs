@@ -86,8 +86,7 @@ async fn write(
     let (claims, messages): (Vec<_>, Vec<Checked>) = group.into_iter().unzip();
     let claim_ids =
         Vec::from_iter(messages.iter().map(|message| message.claim_id.unwrap_or_default()));
-    let notify =
-        if outbox.notifies { &format!("RETURNING pg_notify('{CHANNEL}', '')") } else { "" };
+    let notify = if outbox.notifies { &format!("RETURNING pg_notify('{CHANNEL}', ?)") } else { "" };
     let insert = format!(
         "INSERT INTO {{onetime_outbox}} (id, claim_id, partition_name, topic, digest, headers, payload, state, \
             available_at, due_at, created_at, attempts) \
@@ -96,7 +95,7 @@ async fn write(
          WHERE claim_id IN (SELECT claim_id FROM won) {notify}",
         ["(SELECT ?)"; 7].join(", "),
     );
-    let values = vec![
+    let mut values = vec![
         array(messages.iter().map(|message| message.id)),
         array(claim_ids.iter().copied()),
         array(messages.iter().map(|message| message.partition.as_str().to_owned())),
@@ -105,6 +104,7 @@ async fn write(
         array(messages.iter().map(|message| message.headers.clone().unwrap_or_default())),
         array(messages.into_iter().map(|message| message.payload)),
     ];
+    values.extend(outbox.notifies.then(|| outbox.schema_now().name().unwrap_or_default().into()));
     let won =
         ReadyClaim::commit_all(pool, outbox.current_schema(), claims, &insert, values).await?;
     outbox.wake();

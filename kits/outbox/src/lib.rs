@@ -54,6 +54,7 @@ mod store;
 #[cfg(feature = "opentelemetry")]
 mod trace;
 mod upkeep;
+mod wake;
 
 #[cfg(feature = "http")]
 pub use crate::http::HttpHandler;

@@ -125,7 +125,7 @@ impl Outbox {
     async fn discard_in(&self, db: &impl Db, filter: &Filter) -> Result<u64, Error> {
         // MySQL assigns from left to right, so the old state must be read first.
         let set = format!(
-            "expires_at = CASE WHEN ordinal IS NULL OR state = 'waiting' THEN {{now}} + {} END, \
+            "expires_at = {{now}} + CASE WHEN ordinal IS NULL OR state = 'waiting' THEN {} END, \
              state = 'discarded', lease_id = NULL, finished_at = {{now}}",
             kit::millis(self.retention),
         );
@@ -146,7 +146,7 @@ impl Outbox {
     pub async fn pause(&self, pool: &DatabaseConnection, topic: &str) -> Result<(), Error> {
         check_topic(topic)?;
         topics::pause(pool, &self.table.schema, topic).await?;
-        self.wake.send_modify(|pauses| *pauses += 1);
+        self.wake.for_pauses(self.schema_now().name());
         Ok(())
     }
 
@@ -154,7 +154,7 @@ impl Outbox {
     pub async fn resume(&self, pool: &DatabaseConnection, topic: &str) -> Result<bool, Error> {
         check_topic(topic)?;
         let was_paused = topics::resume(pool, &self.table.schema, topic).await?;
-        self.wake.send_modify(|pauses| *pauses += 1);
+        self.wake.for_pauses(self.schema_now().name());
         Ok(was_paused)
     }
 

@@ -1,7 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
 use onetime::{Error, ErrorKind, InTransaction, Keyring, Schema, Tx, kit};
-use tokio::sync::watch;
 
 use crate::{
     message::{Message, Receipt},
@@ -10,6 +9,7 @@ use crate::{
         accept::{accept, notify},
         table::Table,
     },
+    wake::Wake,
 };
 
 /// Enqueues messages and keeps their state. It is cheap to clone, and its clones wake each
@@ -23,8 +23,7 @@ pub struct Outbox {
     pub(crate) retries: Retries,
     pub(crate) notifies: bool,
     pub(crate) keyring: Option<Keyring>,
-    /// Its value counts pauses and resumptions.
-    pub(crate) wake: Arc<watch::Sender<u64>>,
+    pub(crate) wake: Arc<Wake>,
 }
 
 impl Default for Outbox {
@@ -44,7 +43,7 @@ impl Outbox {
             retries: Retries::DEFAULT,
             notifies: false,
             keyring: None,
-            wake: Arc::new(watch::Sender::new(0)),
+            wake: Arc::default(),
         }
     }
 
@@ -130,7 +129,11 @@ impl Outbox {
     /// Wakes this outbox's relays. Call it after committing a transaction that you began with
     /// SeaORM; where onetime began it, that happens by itself.
     pub fn wake(&self) {
-        self.wake.send_modify(|_| {});
+        self.wake.for_messages(self.schema_now().name());
+    }
+
+    pub(crate) fn schema_now(&self) -> Schema {
+        kit::resolve(&self.table.schema)
     }
 
     /// Wakes the relays when the transaction commits.
@@ -138,8 +141,8 @@ impl Outbox {
         if self.notifies {
             notify(tx, &self.table.schema).await?;
         }
-        let wake = Arc::clone(&self.wake);
-        kit::after_commit(tx, move || wake.send_modify(|_| {}));
+        let (wake, schema) = (Arc::clone(&self.wake), self.schema_now());
+        kit::after_commit(tx, move || wake.for_messages(schema.name()));
         Ok(())
     }
 }

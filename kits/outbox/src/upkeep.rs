@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use onetime::{
     Error, Partition,
-    kit::{Rows, Upkeep},
+    kit::{self, Rows, Upkeep},
 };
 use sea_orm::DatabaseConnection;
 use uuid::Uuid;
@@ -39,9 +39,9 @@ impl Upkeep for Outbox {
             let oldest = topics.iter().map(|topic| topic.oldest_pending).max().unwrap_or_default();
             let waiting = self.count_up_to(db, State::Waiting, None, COUNT_CAP).await?;
             let dead = self.count_up_to(db, State::Dead, None, COUNT_CAP).await?;
-            metrics::gauge!("onetime_outbox_depth").set((pending + waiting) as f64);
-            metrics::gauge!("onetime_outbox_dead_letters").set(dead as f64);
-            metrics::gauge!("onetime_outbox_oldest_pending_seconds").set(oldest);
+            kit::gauge("onetime_outbox_depth").set((pending + waiting) as f64);
+            kit::gauge("onetime_outbox_dead_letters").set(dead as f64);
+            kit::gauge("onetime_outbox_oldest_pending_seconds").set(oldest);
             Ok(())
         })
     }

@@ -42,9 +42,5 @@ pub(crate) async fn check_due<'a>(
 }
 
 pub(crate) fn add(total: &mut Swept, part: Swept) {
-    total.finished += part.finished;
-    total.pending += part.pending;
-    total.failed += part.failed;
-    total.errors.extend(part.errors);
-    total.errors.truncate(100);
+    *total = onetime::kit::sum_swept([std::mem::take(total), part]);
 }

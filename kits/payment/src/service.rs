@@ -6,8 +6,9 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use onetime::{
-    BoxError, Db, Error, ErrorKind, Fingerprint, Identity, Tx,
+    BoxError, Db, Error, ErrorKind, Fingerprint, Identity, Schemas, Tx,
     external::{Effect, External, Swept},
+    kit,
 };
 use sea_orm::DatabaseConnection;
 use uuid::Uuid;
@@ -29,6 +30,7 @@ pub struct GatewayPayments<G: Gateway, L: Ledger> {
     timeout: Duration,
     lease: Duration,
     pub(crate) check_interval: Duration,
+    schemas: Option<Schemas>,
     pub(crate) holds: Option<Extension<Self>>,
     pub(crate) refunds: Option<Extension<Self>>,
 }
@@ -53,6 +55,7 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
             timeout: Duration::from_secs(30),
             lease: Duration::from_secs(60),
             check_interval: Duration::from_secs(6 * 60 * 60),
+            schemas: None,
             holds: None,
             refunds: None,
         }
@@ -72,6 +75,11 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
     /// has failed, in case a webhook was missed. The default is 6 hours.
     pub fn check_interval(self, check_interval: Duration) -> Self {
         Self { check_interval, ..self }
+    }
+
+    /// Makes a [sweep](Self::sweep) visit each of these schemas.
+    pub fn schemas(self, schemas: Schemas) -> Self {
+        Self { schemas: Some(schemas), ..self }
     }
 
     /// Charges, recovers an earlier attempt, or replays the result. After a retryable error, or
@@ -102,6 +110,11 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
     /// Recovers the charges, holds and refunds whose clients never came back, and asks about the
     /// holds and refunds that are [due for it](Self::check_interval). See [`External::sweep`].
     pub async fn sweep(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
+        let (schemas, own) = (self.schemas.as_ref(), &self.settings.schema);
+        kit::in_each(schemas, own, pool, || self.sweep_schema(pool)).await.map(kit::sum_swept)
+    }
+
+    async fn sweep_schema(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
         let mut swept = self.charges().sweep(pool).await?;
         for extension in [&self.holds, &self.refunds].into_iter().flatten() {
             (extension.sweep)(self, pool, &mut swept).await?;
@@ -111,18 +124,7 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
 
     /// Sweeps once a minute until `shutdown` resolves. Spawn it at start-up.
     pub async fn sweep_until(self, pool: DatabaseConnection, shutdown: impl Future) {
-        let sweeps = async {
-            loop {
-                if let Err(error) = self.sweep(&pool).await {
-                    tracing::warn!(%error, "the sweep failed");
-                }
-                tokio::time::sleep(Duration::from_secs(60)).await;
-            }
-        };
-        tokio::select! {
-            _ = shutdown => {}
-            () = sweeps => {}
-        }
+        kit::sweep_until(|| self.sweep(&pool), shutdown).await;
     }
 
     pub(crate) fn charges(&self) -> External<Charging<G, L>> {
@@ -160,7 +162,13 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
 impl<G: Gateway, L: Ledger> Clone for GatewayPayments<G, L> {
     fn clone(&self) -> Self {
         let (gateway, ledger) = (Arc::clone(&self.gateway), Arc::clone(&self.ledger));
-        Self { gateway, ledger, settings: self.settings.clone(), ..*self }
+        Self {
+            gateway,
+            ledger,
+            settings: self.settings.clone(),
+            schemas: self.schemas.clone(),
+            ..*self
+        }
     }
 }
 

@@ -166,7 +166,8 @@ impl<S: Clone + Send + Sync + 'static, T: Send + 'static> Route<S, T> {
         let request =
             Request::from_parts(parts, kit::read_body(body, self.hooks.provider.body_limit).await?);
         // The server drops this future when the sender hangs up, and GitHub never retries.
-        let work = async move { self.answer(state, &request).await };
+        let work =
+            onetime::Schema::current().scope(async move { self.answer(state, &request).await });
         tokio::spawn(tracing::Instrument::in_current_span(work)).await.map_err(|_| panicked())?
     }
 

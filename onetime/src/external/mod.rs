@@ -44,7 +44,7 @@ mod holder;
 mod rules;
 mod run;
 mod service;
-mod sweep;
+pub(crate) mod sweep;
 
 pub use effect::{Call, ClientData, Effect, NotDone, Progress, Recovery, Reply};
 pub use run::MAX_REQUEST_BYTES;

@@ -2,7 +2,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::effect::Effect;
 use crate::{
-    codec::Json, keyring::Keyring, operation::settings::Operation, schema::Schema, time::millis,
+    codec::Json, keyring::Keyring, operation::settings::Operation, schema::Schema,
+    schemas::Schemas, time::millis,
 };
 
 /// Runs an [`Effect`] once per idempotency key. It is cheap to clone.
@@ -11,6 +12,7 @@ pub struct External<X: Effect, C = Json> {
     pub(super) operation: Operation<X::Output, C>,
     pub(super) timeout: Duration,
     pub(super) lease: Duration,
+    pub(super) schemas: Option<Schemas>,
 }
 
 impl<X: Effect> External<X> {
@@ -31,6 +33,7 @@ impl<X: Effect, C> External<X, C> {
             operation,
             timeout: Duration::from_secs(30),
             lease: Duration::from_secs(60),
+            schemas: None,
         }
     }
 
@@ -70,6 +73,12 @@ impl<X: Effect, C> External<X, C> {
         Self { operation: self.operation.schema(schema), ..self }
     }
 
+    /// Makes a [sweep](External::sweep) visit each of these schemas.
+    #[must_use]
+    pub fn schemas(self, schemas: Schemas) -> Self {
+        Self { schemas: Some(schemas), ..self }
+    }
+
     pub(super) fn lease_ms(&self) -> i64 {
         millis(self.lease)
     }
@@ -77,7 +86,12 @@ impl<X: Effect, C> External<X, C> {
 
 impl<X: Effect, C: Clone> Clone for External<X, C> {
     fn clone(&self) -> Self {
-        Self { effect: Arc::clone(&self.effect), operation: self.operation.clone(), ..*self }
+        Self {
+            effect: Arc::clone(&self.effect),
+            operation: self.operation.clone(),
+            schemas: self.schemas.clone(),
+            ..*self
+        }
     }
 }
 

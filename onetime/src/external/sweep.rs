@@ -13,6 +13,7 @@ use super::{
 use crate::{
     codec::Codec,
     error::{Error, ErrorKind},
+    schemas::in_each,
     store::leases,
     tx::work::Work,
 };
@@ -31,6 +32,38 @@ pub struct Swept {
     pub errors: Vec<Error>,
 }
 
+/// What several sweeps did together.
+pub fn sum_swept(parts: impl IntoIterator<Item = Swept>) -> Swept {
+    let mut sum = Swept::default();
+    for part in parts {
+        sum.finished += part.finished;
+        sum.pending += part.pending;
+        sum.failed += part.failed;
+        sum.errors.extend(part.errors);
+        sum.errors.truncate(100);
+    }
+    sum
+}
+
+/// Runs `sweep` once a minute until `shutdown` resolves, and logs what fails.
+pub async fn sweep_until<F: Future<Output = Result<Swept, Error>>>(
+    sweep: impl Fn() -> F,
+    shutdown: impl Future,
+) {
+    let sweeps = async {
+        loop {
+            if let Err(error) = sweep().await {
+                tracing::warn!(%error, "the sweep failed");
+            }
+            tokio::time::sleep(Duration::from_secs(60)).await;
+        }
+    };
+    tokio::select! {
+        _ = shutdown => {}
+        () = sweeps => {}
+    }
+}
+
 impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
     /// Does for each unfinished claim that nobody holds what its client's retry would have
     /// done. It is safe on every replica at once.
@@ -38,6 +71,11 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
     /// After a claim's first few tries, sweeps leave it for half its age, from 30 seconds to 6 hours.
     pub async fn sweep(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
         self.check()?;
+        let own = &self.operation.settings.schema;
+        in_each(self.schemas.as_ref(), own, pool, || self.sweep_schema(pool)).await.map(sum_swept)
+    }
+
+    async fn sweep_schema(&self, pool: &DatabaseConnection) -> Result<Swept, Error> {
         let settings = &self.operation.settings;
         let (mut swept, mut after) = (Swept::default(), Uuid::nil());
         loop {
@@ -61,18 +99,7 @@ impl<X: Effect, C: Codec<X::Request> + Codec<X::Output>> External<X, C> {
 
     /// Sweeps once a minute until `shutdown` resolves, and logs what fails. Spawn it at start-up.
     pub async fn sweep_until(self, pool: DatabaseConnection, shutdown: impl Future) {
-        let sweeps = async {
-            loop {
-                if let Err(error) = self.sweep(&pool).await {
-                    tracing::warn!(%error, "the sweep failed");
-                }
-                tokio::time::sleep(Duration::from_secs(60)).await;
-            }
-        };
-        tokio::select! {
-            _ = shutdown => {}
-            () = sweeps => {}
-        }
+        sweep_until(|| self.sweep(&pool), shutdown).await;
     }
 
     async fn resume(

@@ -9,6 +9,7 @@ use crate::{
     group::Groups,
     identity::Scope,
     observe::observe,
+    schema::is_distributed,
     store::{
         groups::{self, GroupedNonce},
         nonce_row::Spent,
@@ -79,8 +80,10 @@ impl Spender {
                 keep_until: row.keep_until,
             };
             let won_at = match Engine::of(pool)? {
-                Engine::Postgres => self.groups.submit(grouped, 0).await,
-                Engine::Sqlite | Engine::MySql => Ok(None),
+                Engine::Postgres if !is_distributed(&nonce.schema) => {
+                    self.groups.submit(grouped, 0).await
+                }
+                Engine::Postgres | Engine::Sqlite | Engine::MySql => Ok(None),
             };
             match won_at {
                 Ok(Some(at)) => spend.judge(&Spent::Won { at }),

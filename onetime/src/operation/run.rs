@@ -15,7 +15,7 @@ use crate::{
     identity::{Identity, check_operation},
     observe::observe,
     outcome::Outcome,
-    schema::Schema,
+    schema::{Schema, is_distributed},
     store::{
         claim_row::{Claimed, HeldClaim, NewClaim, Stored},
         claims,
@@ -74,7 +74,7 @@ pub async fn admit_with_earlier_fingerprint<'a, T, C: Codec<T>>(
 }
 
 /// A claim with this result, and the outcome that holds if [`ReadyClaim::commit_all`] writes it. `None`
-/// if the operation's settings need the ordinary way, or its schema is not this one.
+/// if the operation's settings need the ordinary way, or its schema is distributed or not this one.
 pub fn ready_claim<T, C: Codec<T>>(
     operation: &Operation<T, C>,
     schema: &Schema,
@@ -83,7 +83,10 @@ pub fn ready_claim<T, C: Codec<T>>(
     value: T,
 ) -> Option<(ReadyClaim, Outcome<T>)> {
     let Settings { name, storage, .. } = &operation.settings;
-    if operation.settings.schema != *schema || storage.result_retention.is_some() {
+    if operation.settings.schema != *schema
+        || is_distributed(schema)
+        || storage.result_retention.is_some()
+    {
         return None;
     }
     let new = operation.new_claim(identity, fingerprint);

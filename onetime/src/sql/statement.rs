@@ -10,7 +10,7 @@ use super::template;
 use crate::{
     engine::Engine,
     error::{Error, ErrorKind, Refusal},
-    schema::Schema,
+    schema::{Schema, resolve},
     tx::{
         db::{Db, Place},
         deadline::{self, Patience},
@@ -33,6 +33,9 @@ use crate::{
 ///
 /// A value with no placeholder is `misconfigured`. So is any other name, unless it stands where
 /// only a table can, as after `FROM`: a misspelt `{skip_locked}` must not become an alias.
+///
+/// In an `UPDATE` or `DELETE`, Citus refuses `{now}` inside `CASE` or `COALESCE`, and garbles
+/// `CASE column WHEN ?`.
 ///
 /// MySQL and MariaDB still scan a small table for a `DELETE` that reads only `id`, and wait for
 /// every lock on the way. A test of any other column, such as `IS NOT NULL`, prevents that.
@@ -134,7 +137,7 @@ impl<'a> Sql<'a> {
     /// The statement as `backend` spells it.
     pub fn build(self, backend: DbBackend) -> Result<Statement, Error> {
         let (text, values) =
-            template::render(backend.try_into()?, self.schema, &self.text, self.values)?;
+            template::render(backend.try_into()?, &resolve(self.schema), &self.text, self.values)?;
         Ok(Statement::from_sql_and_values(backend, text, values))
     }
 }

@@ -1,6 +1,6 @@
 //! Winning and completing many claims of one operation, in a few statements.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sea_orm::{FromQueryResult, Value};
 use sha2::{Digest, Sha256};
@@ -9,7 +9,9 @@ use super::{
     claim_row::{COMPLETED, Claimed, Encoded, HeldClaim, INSERTED, NewClaim, STORED, Stored},
     claims, postgres, sqlite,
 };
-use crate::{engine::Engine, error::Error, sql::statement::Sql, tx::handle::Tx};
+use crate::{
+    engine::Engine, error::Error, schema::is_distributed, sql::statement::Sql, tx::handle::Tx,
+};
 
 /// At six values each, this many stay under every engine's limit on parameters.
 pub(crate) const CLAIMS_PER_STATEMENT: usize = 4000;
@@ -23,20 +25,28 @@ const BYTES_PER_STATEMENT: usize = 1 << 20;
 /// table, so it takes no advisory locks, and its rivals wait for it on the primary key.
 const MOST_ADVISORY_LOCKS: usize = 64;
 
+const SKIP_EXISTING: &str = "ON CONFLICT (id) DO NOTHING";
+
 /// What became of each claim. They must be distinct, and sorted by `id`.
 pub(crate) async fn claim(tx: &Tx<'_>, new: &[&NewClaim<'_>]) -> Result<Vec<Claimed>, Error> {
     let engine = Engine::of(tx)?;
     let mut claimed = Vec::with_capacity(new.len());
     for chunk in new.chunks(CLAIMS_PER_STATEMENT) {
+        let is_free = is_free(new.len() <= MOST_ADVISORY_LOCKS);
         let (insert, latest) = match engine {
-            Engine::Postgres => (insert_arrays(chunk, new.len() <= MOST_ADVISORY_LOCKS), ""),
+            Engine::Postgres if is_distributed(chunk[0].schema) => {
+                (insert_rows(&free_among(tx, chunk, is_free).await?, SKIP_EXISTING), "")
+            }
+            Engine::Postgres => (Some(insert_arrays(chunk, is_free)), ""),
             Engine::Sqlite => {
                 sqlite::require_guards(tx).await?;
-                (insert_rows(chunk, "ON CONFLICT (id) DO NOTHING"), "")
+                (insert_rows(chunk, SKIP_EXISTING), "")
             }
             Engine::MySql => (insert_rows(chunk, "ON DUPLICATE KEY UPDATE id = id"), "FOR UPDATE"),
         };
-        insert.execute(tx).await?;
+        if let Some(insert) = insert {
+            insert.execute(tx).await?;
+        }
 
         let text = format!(
             "SELECT id, {STORED} FROM {{onetime_claims}} {{by_id}} WHERE id {{in}} {latest}"
@@ -55,22 +65,46 @@ pub(crate) async fn claim(tx: &Tx<'_>, new: &[&NewClaim<'_>]) -> Result<Vec<Clai
     Ok(claimed)
 }
 
-fn insert_rows<'a>(chunk: &[&NewClaim<'a>], on_conflict: &str) -> Sql<'a> {
+fn insert_rows<'a>(chunk: &[&NewClaim<'a>], on_conflict: &str) -> Option<Sql<'a>> {
     let rows = vec!["(?, ?, ?, ?, ?, 1, {now}, {now} + ?)"; chunk.len()].join(", ");
     let text = format!("INSERT INTO {{onetime_claims}} ({INSERTED}) VALUES {rows} {on_conflict}");
-    Sql::new(chunk[0].schema, text).bind_all(chunk.iter().flat_map(|claim| claim.values()))
+    Some(
+        Sql::new(chunk.first()?.schema, text)
+            .bind_all(chunk.iter().flat_map(|claim| claim.values())),
+    )
 }
 
-/// Leaves out the keys whose advisory locks are taken, since a running request holds those.
-fn insert_arrays<'a>(chunk: &[&NewClaim<'a>], takes_locks: bool) -> Sql<'a> {
-    let is_free = match takes_locks {
+/// A condition on `lock_key` that leaves out the keys whose advisory locks are taken, since a running
+/// request holds those.
+fn is_free(takes_locks: bool) -> &'static str {
+    match takes_locks {
         true => "pg_try_advisory_xact_lock(lock_key # {#onetime_claims})",
         // `pg_locks` shows a 64-bit key in two halves.
         false => {
             "lock_key # {#onetime_claims} NOT IN (SELECT (classid::bigint << 32) | objid::bigint \
              FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1 AND pid <> pg_backend_pid())"
         }
-    };
+    }
+}
+
+/// Tests the condition in a statement of its own, so that the rows can follow as `VALUES`.
+async fn free_among<'a, 'c>(
+    tx: &Tx<'_>,
+    chunk: &[&'c NewClaim<'a>],
+    is_free: &str,
+) -> Result<Vec<&'c NewClaim<'a>>, Error> {
+    let text = format!("SELECT lock_key FROM unnest(?) AS wanted (lock_key) WHERE {is_free}");
+    let select = Sql::new(chunk[0].schema, text)
+        .bind_list(chunk.iter().map(|claim| postgres::lock_key(&claim.id)));
+    let free = HashSet::<i64>::from_iter(select.column(tx, "lock_key").await?);
+    Ok(chunk
+        .iter()
+        .copied()
+        .filter(|claim| free.contains(&postgres::lock_key(&claim.id)))
+        .collect())
+}
+
+fn insert_arrays<'a>(chunk: &[&NewClaim<'a>], is_free: &str) -> Sql<'a> {
     let text = format!(
         "INSERT INTO {{onetime_claims}} ({INSERTED}) \
          SELECT id, claim_id, ?, partition_name, fingerprint, 1, {{now}}, {{now}} + ? \

@@ -1,6 +1,7 @@
 //! The core's SQL. How a key is won differs by engine, and lives in that engine's file.
 
 pub(crate) mod batches;
+mod citus;
 pub(crate) mod claim_row;
 pub(crate) mod claims;
 pub(crate) mod contradictions;

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     engine::Engine,
     error::Error,
+    schema::is_distributed,
     tx::{handle::Tx, work::Work},
 };
 
@@ -26,8 +27,10 @@ pub(crate) async fn spend_and_commit(
     new: &NewNonce<'_>,
 ) -> Result<Spent, Error> {
     match Engine::of(pool)? {
-        Engine::Postgres => postgres::spend_and_commit(pool, new).await,
-        Engine::Sqlite | Engine::MySql => {
+        Engine::Postgres if !is_distributed(new.schema) => {
+            postgres::spend_and_commit(pool, new).await
+        }
+        Engine::Postgres | Engine::Sqlite | Engine::MySql => {
             Work::housekeeping(pool, async |tx| spend(tx, new).await).await
         }
     }

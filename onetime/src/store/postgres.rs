@@ -4,12 +4,14 @@
 use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, QueryResult};
 
 use super::{
+    citus,
     claim_row::{self, Claimed, NewClaim},
     nonce_row::{self, NewNonce, Spent},
 };
 use crate::{
     engine::Engine,
     error::{Error, ErrorKind},
+    schema::is_distributed,
     sql::statement::Sql,
     tx::{
         db::Db,
@@ -33,20 +35,29 @@ pub(super) async fn claim(tx: &Tx<'_>, new: &NewClaim<'_>) -> Result<Claimed, Er
     {
         return Ok(Claimed::Found(stored));
     }
+    let is_won = match is_distributed(new.schema) {
+        true => citus::insert_claim(tx, new).await?,
+        false => insert_claim(tx, new).await?,
+    };
+    if is_won { Ok(Claimed::Won) } else { Ok(claim_row::find(tx, new, "").await?.into()) }
+}
+
+/// Without `RETURNING`, Citus would count the row that was selected, even if it was not inserted.
+async fn insert_claim(tx: &Tx<'_>, new: &NewClaim<'_>) -> Result<bool, Error> {
     let text = format!(
         "INSERT INTO {{onetime_claims}} ({}) SELECT $1, $2, $3, $4, $5, 1, {{now}}, {{now}} + $6 \
-         WHERE pg_try_advisory_xact_lock($7 # {{#onetime_claims}}) ON CONFLICT (id) DO NOTHING",
+         WHERE pg_try_advisory_xact_lock($7 # {{#onetime_claims}}) ON CONFLICT (id) DO NOTHING RETURNING guard",
         claim_row::INSERTED,
     );
-    match new.sql(text).bind(lock_key(&new.id)).execute(tx).await? {
-        0 => Ok(claim_row::find(tx, new, "").await?.into()),
-        _ => Ok(Claimed::Won),
-    }
+    Ok(new.sql(text).bind(lock_key(&new.id)).row(tx).await?.is_some())
 }
 
 pub(super) async fn spend(tx: &Tx<'_>, new: &NewNonce<'_>) -> Result<Spent, Error> {
-    let inserted = insert_nonce(new).row(tx).await?;
-    settle(tx, new, inserted).await
+    let spent_at = match is_distributed(new.schema) {
+        true => citus::insert_nonce(tx, new).await?,
+        false => spent_at(insert_nonce(new).rows(tx).await?)?,
+    };
+    settle(tx, new, spent_at).await
 }
 
 /// A single statement commits by itself, which saves BEGIN and COMMIT.
@@ -54,7 +65,7 @@ pub(super) async fn spend_and_commit(
     pool: &DatabaseConnection,
     new: &NewNonce<'_>,
 ) -> Result<Spent, Error> {
-    settle(pool, new, commit_alone(pool, insert_nonce(new)).await?.pop()).await
+    settle(pool, new, spent_at(commit_alone(pool, insert_nonce(new)).await?)?).await
 }
 
 /// Runs a statement that commits by itself. Without an answer, its fate is unknown.
@@ -77,13 +88,13 @@ fn insert_nonce<'a>(new: &'a NewNonce<'_>) -> Sql<'a> {
     new.sql(text).bind(lock_key(&new.id))
 }
 
-async fn settle(
-    db: &impl Db,
-    new: &NewNonce<'_>,
-    inserted: Option<QueryResult>,
-) -> Result<Spent, Error> {
-    match inserted {
-        Some(row) => Ok(Spent::Won { at: row.try_get("", "spent_at")? }),
+fn spent_at(inserted: Vec<QueryResult>) -> Result<Option<i64>, Error> {
+    Ok(inserted.first().map(|row| row.try_get("", "spent_at")).transpose()?)
+}
+
+async fn settle(db: &impl Db, new: &NewNonce<'_>, spent_at: Option<i64>) -> Result<Spent, Error> {
+    match spent_at {
+        Some(at) => Ok(Spent::Won { at }),
         None => nonce_row::refusal(db, new, "").await,
     }
 }

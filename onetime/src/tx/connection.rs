@@ -5,7 +5,7 @@ use std::{future::poll_fn, pin::Pin, sync::OnceLock, task::Poll};
 use futures_util::future::BoxFuture;
 use tokio::runtime::{Builder, Handle};
 
-use crate::engine::Engine;
+use crate::{engine::Engine, schema::Schema};
 
 /// Drops a value that holds a pooled connection, and closes that connection.
 ///
@@ -75,7 +75,7 @@ pub(super) async fn finish_if_dropped<T: 'static, F: Future<Output: Send> + Send
 
 /// Runs `work` in place. If the caller stops waiting, as when a client hangs up, a task finishes it.
 pub async fn run_to_end<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    finish_if_dropped(Box::pin(work), |rest| rest).await
+    finish_if_dropped(Box::pin(Schema::current().scope(work)), |rest| rest).await
 }
 
 /// Leaves the slot empty once its future has ended or panicked, so that it is not handed on.

@@ -10,12 +10,14 @@ use super::{
     deadline::{self, Patience, before, expiry},
     handle::{Owner, Tx, detach, step, unprepared},
     levels::Obstacle,
+    search_path::search_first,
     session::Owned,
     watch::{Step, Watch},
 };
 use crate::{
     engine::Engine,
     error::{Error, ErrorKind},
+    schema::Schema,
 };
 
 /// How long a failed call waits for its rollback, so that a prompt retry finds the key free. A
@@ -127,6 +129,11 @@ impl Work<'static> {
         let owned = Owned::begin(pool, isolation_level, &watch).await?;
         let tx = Tx::new(Owner::Onetime(Arc::new(owned)), watch);
         let work = Self { ownership: Some(step(&tx)), tx, checked };
+        if let (Purpose::Guarded | Purpose::Unguarded, Some(name)) =
+            (purpose, Schema::current().name())
+        {
+            search_first(&work.tx, name).await?;
+        }
         if checked {
             // Never rolled back to: releasing it is the one test that all engines have.
             let savepoint = unprepared("SAVEPOINT onetime_still_open".into());

@@ -152,9 +152,9 @@ impl Sender {
     ) -> Result<(), Error> {
         let has_failed_for_long =
             |since| target.read_at - since >= kit::millis(self.dispatch.disable_after);
-        let change = match (posted.outcome, target.failing_since) {
+        let (since, only) = match (posted.outcome, target.failing_since) {
             ("skipped", _) | ("delivered", None) => return Ok(()),
-            ("delivered", Some(_)) => "failing_since = NULL",
+            ("delivered", Some(_)) => ("NULL", ""),
             _ if posted.status == Some(410) => {
                 return self.disable(delivery, endpoint, target, "gone").await;
             }
@@ -162,13 +162,13 @@ impl Sender {
                 if self.was_failing_until_now(endpoint, target).await? {
                     return self.disable(delivery, endpoint, target, "failing").await;
                 }
-                "failing_since = {now}"
+                ("{now}", "")
             }
             (_, Some(_)) => return Ok(()),
-            (_, None) => "failing_since = COALESCE(failing_since, {now})",
+            (_, None) => ("{now}", "AND failing_since IS NULL"),
         };
         let update = self.dispatch.sql(format!(
-            "UPDATE {{onetime_endpoints}} SET {change} WHERE endpoint_id = ? AND url = ?"
+            "UPDATE {{onetime_endpoints}} SET failing_since = {since} WHERE endpoint_id = ? AND url = ? {only}"
         ));
         update.bind(endpoint).bind(&*target.url).execute(&self.pool).await.map(drop)
     }

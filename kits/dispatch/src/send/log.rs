@@ -49,14 +49,14 @@ pub(super) async fn write(
         format!("INSERT INTO {{onetime_endpoint_attempts}} ({COLUMNS}, attempted_at, expires_at)");
     let insert = match kit::Engine::of(pool)? {
         // One text for any number of rows, so that it is prepared once.
-        kit::Engine::Postgres => {
+        kit::Engine::Postgres if !kit::is_distributed(&dispatch.records.schema) => {
             let select = format!(
                 "{head} SELECT *, {{now}}, {{now}} + ? FROM unnest({})",
                 ["?"; 10].join(", ")
             );
             dispatch.sql(select).bind(retention_ms).bind_all(columns(entries))
         }
-        kit::Engine::Sqlite | kit::Engine::MySql => {
+        kit::Engine::Postgres | kit::Engine::Sqlite | kit::Engine::MySql => {
             let row = format!("({}, {{now}}, {{now}} + {retention_ms})", ["?"; 10].join(", "));
             dispatch
                 .sql(format!("{head} VALUES {}", vec![row; count].join(", ")))

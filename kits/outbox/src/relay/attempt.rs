@@ -6,10 +6,7 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{
-    plan::{Plan, Route},
-    settings::Done,
-};
+use super::{plan::Plan, settings::Done};
 use crate::{
     delivery::{Failure, Lease, Verdict},
     schedule::{Ending, Ticket},
@@ -26,8 +23,9 @@ pub(super) struct Attempted {
 }
 
 pub(super) async fn attempt(plan: Arc<Plan>, ticket: Ticket, taken: Taken) -> Attempted {
-    let (route, lease) = (&plan.routes[ticket.topic], taken.lease);
-    let (outcome, result) = match AssertUnwindSafe(call(&plan, route, taken)).catch_unwind().await {
+    let lease = taken.lease;
+    let called = plan.scope.scope(call(&plan, ticket.topic, taken));
+    let (outcome, result) = match AssertUnwindSafe(called).catch_unwind().await {
         Ok(ended) => ended,
         Err(_) => ("panicked", Err(Failure::retry("the handler panicked"))),
     };
@@ -42,17 +40,26 @@ pub(super) async fn attempt(plan: Arc<Plan>, ticket: Ticket, taken: Taken) -> At
     Attempted { ticket, lease, outcome, result, ending }
 }
 
-async fn call(plan: &Plan, route: &Route, taken: Taken) -> (&'static str, Result<Done, Failure>) {
-    let Lease { message_id, attempt, .. } = taken.lease;
+async fn call(plan: &Plan, topic: usize, taken: Taken) -> (&'static str, Result<Done, Failure>) {
+    let (route, Lease { message_id, attempt, .. }) = (&plan.routes[topic], taken.lease);
     if let Err(failure) = route.retries.check(attempt) {
         return ("abandoned", Err(failure));
     }
     let reading = Instant::now();
+    let _pass = match &plan.gate {
+        Some(gate) => {
+            match tokio::time::timeout(route.timeout / 2, gate.pass(topic, taken.bytes())).await {
+                Ok(pass) => Some(pass),
+                Err(_) => return ("snoozed", Err(Failure::snooze(Duration::ZERO))),
+            }
+        }
+        None => None,
+    };
     let delivery = match plan.outbox.open(&plan.pool, taken, route.timeout).await {
         Ok(delivery) => delivery,
         Err(failure) => return ("unreadable", Err(failure)),
     };
-    // Reading a large payload may have used up part of the lease, which the handler must not outlast.
+    // The gate and a large payload may have used up part of the lease, which the handler must not outlast.
     let timeout = route.timeout.saturating_sub(reading.elapsed().saturating_sub(route.timeout / 2));
     let span = tracing::info_span!("onetime.deliver", topic = route.topic, %message_id, attempt);
     #[cfg(feature = "opentelemetry")]

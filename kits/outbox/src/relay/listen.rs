@@ -44,7 +44,11 @@ async fn listen(relay: &Relay) -> Result<Infallible, BoxError> {
     relay.outbox.wake();
     loop {
         match timeout(QUIET, listener.try_recv()).await {
-            Ok(received) => received.map(|_| relay.outbox.wake())?,
+            Ok(received) => {
+                let notification = received?;
+                let schema = notification.as_ref().map(|notification| notification.payload());
+                relay.outbox.wake.for_messages(schema.filter(|name| !name.is_empty()));
+            }
             // Listening again changes nothing, and shows that the server still answers.
             Err(_) => _ = timeout(QUIET, listener.execute(LISTEN)).await??,
         }

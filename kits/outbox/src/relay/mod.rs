@@ -1,8 +1,10 @@
 mod attempt;
+mod gate;
 mod health;
 mod jobs;
 #[cfg(feature = "listen")]
 mod listen;
+mod many;
 mod plan;
 mod record;
 mod run;

@@ -1,11 +1,12 @@
 //! A relay's settings, checked and with every default filled in.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use onetime::{Error, ErrorKind, kit::Engine};
+use onetime::{Error, ErrorKind, Schema, kit::Engine};
 use sea_orm::DatabaseConnection;
 
 use super::{
+    gate::Gate,
     settings::{Handler, Registered, Relay},
     subscribers,
 };
@@ -13,11 +14,12 @@ use crate::{
     checked::check_topic,
     outbox::Outbox,
     retries::Retries,
-    schedule::{Rate, Rules, Scheduler, Slots},
-    store::leases::Taken,
+    schedule::{Rate, Rules, Slots},
 };
 
 const DEFAULT_CONCURRENCY: usize = 16;
+
+pub(super) const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// How long a message that was leased ahead may wait for a slot before it is given back.
 const LONGEST_WAIT: Duration = Duration::from_millis(400);
@@ -36,7 +38,12 @@ pub(crate) enum Mode {
 }
 
 pub(super) struct Plan {
+    /// It names the schema, so the jobs need no scope.
     pub outbox: Outbox,
+    /// Where the handlers run.
+    pub scope: Schema,
+    /// The limits that are shared with the relay's other schemas.
+    pub gate: Option<Arc<Gate>>,
     pub pool: DatabaseConnection,
     pub engine: Engine,
     pub mode: Mode,
@@ -61,9 +68,10 @@ impl Route {
     }
 }
 
-pub(super) fn make(relay: &Relay, mode: Mode) -> Result<(Plan, Scheduler<Taken>), Error> {
+/// The plan for the schema in whose scope this is called, with the scheduler's rules and slots.
+pub(super) fn make(relay: &Relay, mode: Mode) -> Result<(Plan, Vec<Rules>, Vec<Slots>), Error> {
     let engine = Engine::of(&relay.pool)?;
-    let poll_interval = relay.poll_interval.min(Duration::from_secs(24 * 60 * 60));
+    let poll_interval = relay.poll_interval.min(LONGEST_POLL_INTERVAL);
     let tick = (poll_interval / 20).clamp(Duration::from_millis(5), Duration::from_millis(50));
     let mut slots = vec![
         relay.concurrency.map_or_else(Slots::unlimited, Slots::hard),
@@ -106,10 +114,14 @@ pub(super) fn make(relay: &Relay, mode: Mode) -> Result<(Plan, Scheduler<Taken>)
     let topics = relay.handlers.iter().map(|registered| &registered.topic);
     let subscribers =
         topics.filter_map(|topic| Some((topic.name.clone(), topic.subscriber.clone()?)));
-    let (outbox, pool, subscribers) =
-        (relay.outbox.clone(), relay.pool.clone(), subscribers.collect());
-    let plan = Plan { outbox, pool, engine, mode, routes, subscribers, poll_interval };
-    Ok((plan, Scheduler::new(all_rules, slots)))
+    let (scope, mut outbox) = (Schema::current(), relay.outbox.clone());
+    if outbox.schema_now() != *outbox.current_schema() {
+        outbox = outbox.schema(scope.clone());
+    }
+    let (pool, subscribers) = (relay.pool.clone(), subscribers.collect());
+    let plan =
+        Plan { outbox, scope, gate: None, pool, engine, mode, routes, subscribers, poll_interval };
+    Ok((plan, all_rules, slots))
 }
 
 fn route(relay: &Relay, Registered { topic, handler, .. }: &Registered) -> Route {

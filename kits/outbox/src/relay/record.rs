@@ -66,7 +66,7 @@ pub(super) async fn record(plan: &Plan, reports: &[Report]) -> Result<Recorded, 
         recorded.delivered += apply(plan, &change, &mut recorded.locked).await?;
     }
     for (lease_id, ids) in unstarted {
-        apply(plan, &Change::given_back(lease_id, ids), &mut recorded.locked).await?;
+        apply(plan, &Change::given_back(plan.engine, lease_id, ids), &mut recorded.locked).await?;
     }
     for ((lease_id, next), setbacks) in setbacks {
         for chunk in setbacks.chunks(SETBACKS_PER_STATEMENT) {

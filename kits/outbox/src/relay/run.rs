@@ -2,10 +2,11 @@
 
 use std::{pin::pin, time::Duration};
 
-use onetime::Error;
+use onetime::{Error, kit};
 use tokio::time::timeout;
 
 use super::{
+    many::Workers,
     plan::{self, Mode},
     settings::Relay,
     worker::Worker,
@@ -19,32 +20,40 @@ impl Relay {
     /// Delivers until `shutdown` resolves, then waits for running handlers and records their
     /// results. Database errors are logged and outlasted; only a bad setting ends it early.
     pub async fn run(self, shutdown: impl Future) -> Result<(), Error> {
-        let mut worker = Worker::new(&self, Mode::Run)
-            .inspect_err(|error| tracing::error!(%error, "the relay cannot start"))?;
+        let cannot_start = |error: &Error| tracing::error!(%error, "the relay cannot start");
         #[cfg(feature = "listen")]
         let shutdown = super::listen::until(&self, shutdown);
-        let mut shutdown = pin!(shutdown);
-        loop {
-            worker.step();
-            tokio::select! {
-                biased;
-                _ = &mut shutdown => break,
-                changed = worker.changed() => {
-                    if let Err(error) = changed {
-                        tracing::warn!(%error, "the relay will try again");
-                    }
-                }
+        match &self.schemas {
+            Some(schemas) => {
+                Workers::new(&self).inspect_err(cannot_start)?.run(schemas, shutdown).await
             }
-        }
-        if let Err(error) = wind_down(&mut worker).await {
-            tracing::warn!(%error, "some results were not recorded, so they will be redelivered");
+            None => {
+                work_until(Worker::new(&self, Mode::Run, None).inspect_err(cannot_start)?, shutdown)
+                    .await
+            }
         }
         Ok(())
     }
 
     /// Makes the delayed and backing-off messages of this relay's topics due.
     pub(crate) async fn skip_waits(&self) -> Result<(), Error> {
-        let (plan, _) = plan::make(self, Mode::Drain)?;
+        self.in_each_schema(|| self.skip_waits_here()).await.map(drop)
+    }
+
+    /// Delivers until nothing is due, and counts the successes.
+    pub(crate) async fn drain(&self) -> Result<u64, Error> {
+        Ok(self.in_each_schema(|| self.drain_here()).await?.into_iter().sum())
+    }
+
+    async fn in_each_schema<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        work: impl Fn() -> F,
+    ) -> Result<Vec<T>, Error> {
+        kit::in_each(self.schemas.as_ref(), self.outbox.current_schema(), &self.pool, work).await
+    }
+
+    async fn skip_waits_here(&self) -> Result<(), Error> {
+        let (plan, ..) = plan::make(self, Mode::Drain)?;
         for route in &plan.routes {
             let (filter, waits) = (
                 Filter::all().topic(&route.topic),
@@ -55,9 +64,8 @@ impl Relay {
         Ok(())
     }
 
-    /// Delivers until nothing is due, and counts the successes.
-    pub(crate) async fn drain(&self) -> Result<u64, Error> {
-        let mut worker = Worker::new(self, Mode::Drain)?;
+    async fn drain_here(&self) -> Result<u64, Error> {
+        let mut worker = Worker::new(self, Mode::Drain, None)?;
         loop {
             let leased_before = worker.leased;
             worker.poll_now();
@@ -70,6 +78,25 @@ impl Relay {
                 return Ok(worker.delivered);
             }
         }
+    }
+}
+
+pub(super) async fn work_until(mut worker: Worker, shutdown: impl Future) {
+    let mut shutdown = pin!(shutdown);
+    loop {
+        worker.step();
+        tokio::select! {
+            biased;
+            _ = &mut shutdown => break,
+            changed = worker.changed() => {
+                if let Err(error) = changed {
+                    tracing::warn!(%error, "the relay will try again");
+                }
+            }
+        }
+    }
+    if let Err(error) = wind_down(&mut worker).await {
+        tracing::warn!(%error, "some results were not recorded, so they will be redelivered");
     }
 }
 

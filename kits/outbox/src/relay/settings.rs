@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use onetime::{Tx, kit};
+use onetime::{Schemas, Tx, kit};
 use sea_orm::DatabaseConnection;
 
 use super::{health::Health, topic::Topic};
@@ -39,7 +39,8 @@ pub struct Relay {
     #[debug(skip)]
     pub(super) pool: DatabaseConnection,
     pub(super) handlers: Vec<Registered>,
-    health: Health,
+    pub(super) health: Health,
+    pub(super) schemas: Option<Schemas>,
     pub(super) concurrency: Option<usize>,
     pub(super) timeout: Duration,
     pub(super) poll_interval: Duration,
@@ -61,6 +62,7 @@ impl Relay {
             pool,
             handlers: Vec::new(),
             health: Health::default(),
+            schemas: None,
             concurrency: None,
             timeout: Duration::from_secs(30),
             poll_interval: Duration::from_secs(1),
@@ -132,6 +134,14 @@ impl Relay {
     #[cfg(feature = "listen")]
     pub fn listen(self, listens: bool) -> Self {
         Self { listens, ..self }
+    }
+
+    /// Serves each of these schemas, and lists them again at every poll. A handler runs in its
+    /// message's [scope](onetime::Schema::scope). Give the outbox no schema of its own.
+    ///
+    /// The limits on concurrency, rates and memory hold for all the schemas together.
+    pub fn schemas(self, schemas: Schemas) -> Self {
+        Self { schemas: Some(schemas), ..self }
     }
 
     /// A handle that tells whether this relay is working once it runs.

@@ -1,7 +1,7 @@
 //! The limit on the payloads that a relay holds.
 
 /// Room for two of the largest messages, and for small ones beside them.
-pub(super) const LIMIT: usize = 80 << 20;
+pub(crate) const LIMIT: usize = 80 << 20;
 
 /// A payload up to this size comes with its lease. A larger one is read when its handler starts.
 pub(crate) const SMALL_BYTES: usize = 64 << 10;

@@ -29,7 +29,7 @@ use uuid::Uuid;
 use admission::Admission;
 pub(crate) use lane::{Candidate, Ending, LaneKey, Standing};
 use memory::Memory;
-pub(crate) use memory::SMALL_BYTES;
+pub(crate) use memory::{LIMIT as MEMORY_LIMIT, SMALL_BYTES};
 use queue::Queue;
 pub(crate) use queue::Rules;
 pub(crate) use rate::Rate;

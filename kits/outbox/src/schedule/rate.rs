@@ -14,7 +14,7 @@ impl Rate {
     }
 
     /// How many may start now.
-    pub(super) fn room(&mut self, now: Duration) -> usize {
+    pub(crate) fn room(&mut self, now: Duration) -> usize {
         while self.next_room().is_some_and(|at| at <= now) {
             self.starts.pop_front();
         }
@@ -22,11 +22,11 @@ impl Rate {
     }
 
     /// When the oldest start stops counting.
-    pub(super) fn next_room(&self) -> Option<Duration> {
+    pub(crate) fn next_room(&self) -> Option<Duration> {
         Some(self.starts.front()?.saturating_add(self.period))
     }
 
-    pub(super) fn start(&mut self, now: Duration) {
+    pub(crate) fn start(&mut self, now: Duration) {
         self.starts.push_back(now);
     }
 }

@@ -57,6 +57,10 @@ impl Slots {
         Self { limit, just_started: None, topics: Vec::new(), load: Load::default() }
     }
 
+    pub(crate) fn hard_limit(&self) -> Option<usize> {
+        (self.just_started.is_none() && self.limit != usize::MAX).then_some(self.limit)
+    }
+
     /// Exceeded only for a lane that has less than its share, and only by as many handlers as have
     /// run for one or two ticks. A handler cannot be interrupted, so this is how others get past it.
     pub(crate) fn flexible(limit: usize, tick: Duration) -> Self {

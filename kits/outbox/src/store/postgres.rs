@@ -11,11 +11,12 @@ use super::{
     table::Table,
 };
 
-/// Shared by all schemas: a wake-up for another one costs only a look.
+/// Shared by all schemas. The payload is the schema's name, or empty for the default.
 pub(crate) const CHANNEL: &str = "onetime_outbox";
 
 pub(super) async fn notify(tx: &Tx<'_>, schema: &Schema) -> Result<(), Error> {
-    Sql::new(schema, "SELECT pg_notify(?, '')").bind(CHANNEL).execute(tx).await.map(drop)
+    let notify = Sql::new(schema, "SELECT pg_notify(?, ?)").bind(CHANNEL);
+    notify.bind(kit::resolve(schema).name().unwrap_or_default()).execute(tx).await.map(drop)
 }
 
 /// A condition for the rows that are in a list of ids, meet `condition`, and are not locked. The

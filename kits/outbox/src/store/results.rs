@@ -42,7 +42,7 @@ impl Change {
     /// One that heads a line gets its expiry from `advance_lines`.
     pub(crate) fn delivered(lease_id: Uuid, ids: Vec<Uuid>, retention_ms: i64) -> Self {
         let statement = "UPDATE {onetime_outbox} {by_id} SET state = 'delivered', lease_id = NULL, \
-            finished_at = {now}, expires_at = CASE WHEN ordinal IS NULL THEN {now} + ? END";
+            finished_at = {now}, expires_at = {now} + CASE WHEN ordinal IS NULL THEN ? END";
         Self { statement: statement.into(), values: vec![retention_ms.into()], ids, lease_id }
     }
 
@@ -52,10 +52,18 @@ impl Change {
     }
 
     /// For messages that were leased and never started. They go back to their old places.
-    pub(crate) fn given_back(lease_id: Uuid, ids: Vec<Uuid>) -> Self {
-        let statement = "UPDATE {onetime_outbox} {by_id} SET attempts = attempts - 1, lease_id = NULL, \
-            due_at = CASE WHEN due_at <= {now} THEN due_at WHEN available_at < {now} THEN available_at ELSE {now} END";
-        Self { statement: statement.into(), values: Vec::new(), ids, lease_id }
+    pub(crate) fn given_back(engine: Engine, lease_id: Uuid, ids: Vec<Uuid>) -> Self {
+        let restore_due_time = match engine {
+            // The lease has not moved it.
+            Engine::Postgres => "",
+            Engine::Sqlite | Engine::MySql => {
+                ", due_at = CASE WHEN due_at <= {now} THEN due_at WHEN available_at < {now} THEN available_at ELSE {now} END"
+            }
+        };
+        let statement = format!(
+            "UPDATE {{onetime_outbox}} {{by_id}} SET attempts = attempts - 1, lease_id = NULL{restore_due_time}"
+        );
+        Self { statement, values: Vec::new(), ids, lease_id }
     }
 
     pub(crate) fn set_back(
@@ -66,18 +74,19 @@ impl Change {
     ) -> Self {
         // Repeating rows up to a round number keeps the count of prepared statements low.
         let rows = || setbacks.iter().cycle().take(setbacks.len().next_power_of_two());
-        let cases = "WHEN ? THEN ? ".repeat(rows().count());
+        // Citus 13.2 garbles the shorter `CASE id WHEN ?`.
+        let cases = "WHEN id = ? THEN ? ".repeat(rows().count());
         let also = match next {
             Next::Retry => "",
             Next::Discarded => &format!(
-                "state = 'discarded', finished_at = {{now}}, expires_at = CASE WHEN ordinal IS NULL THEN {{now}} + {retention_ms} END,"
+                "state = 'discarded', finished_at = {{now}}, expires_at = {{now}} + CASE WHEN ordinal IS NULL THEN {retention_ms} END,"
             ),
             Next::Unspent => "attempts = attempts - 1,",
             Next::Dead => "state = 'dead',",
         };
         let statement = format!(
             "UPDATE {{onetime_outbox}} {{by_id}} SET {also} lease_id = NULL, \
-             due_at = {{now}} + CASE id {cases} END, last_error = COALESCE(CASE id {cases} END, last_error)"
+             due_at = {{now}} + CASE {cases} END, last_error = COALESCE(CASE {cases} END, last_error)"
         );
         let pauses = rows().flat_map(|&(id, setback)| [id.into(), setback.pause_ms.into()]);
         let reasons = rows().flat_map(|&(id, setback)| [id.into(), setback.reason.clone().into()]);

@@ -1,6 +1,6 @@
 use onetime::{
     Db, Error,
-    kit::{Engine, Sql},
+    kit::{Engine, Sql, is_distributed},
 };
 use uuid::Uuid;
 
@@ -27,9 +27,9 @@ pub(crate) async fn insert(
     mut rows: &[NewRow],
 ) -> Result<(), Error> {
     let (as_arrays, most_rows) = match Engine::of(db)? {
-        Engine::Postgres => (rows.len() > 1, usize::MAX),
+        Engine::Postgres if !is_distributed(service.schema) => (rows.len() > 1, usize::MAX),
         // SQLite takes 32,766 values in a statement.
-        Engine::MySql | Engine::Sqlite => (false, 4000),
+        Engine::Postgres | Engine::MySql | Engine::Sqlite => (false, 4000),
     };
     while !rows.is_empty() {
         let mut bytes = 0;

@@ -8,11 +8,11 @@ use sea_orm::QueryResult;
 use super::wanted::{COLUMNS, ONE, SPEND, VALID, Wanted};
 
 /// The row's lock decides. The advisory one, which is cheaper than SKIP LOCKED, only spares a
-/// rival the wait.
+/// rival the wait. Citus allows it only in a subquery.
 pub(super) async fn spend(tx: &Tx<'_>, wanted: &Wanted<'_>) -> Result<Option<QueryResult>, Error> {
     let text = format!(
         "UPDATE {{onetime_links}} SET {SPEND} WHERE {ONE} AND {VALID} \
-         AND pg_try_advisory_xact_lock(? # {{#onetime_links}}) RETURNING {COLUMNS}"
+         AND (SELECT pg_try_advisory_xact_lock(? # {{#onetime_links}})) RETURNING {COLUMNS}"
     );
     let random_half = wanted.id.as_u64_pair().1.cast_signed();
     wanted.sql(text).bind(wanted.now).bind(random_half).row(tx).await

@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::{
     attempt::{Attempted, attempt},
+    gate::Gate,
     health::Health,
     jobs::Answer,
     plan::{self, Mode, Plan},
@@ -59,9 +60,11 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn new(relay: &Relay, mode: Mode) -> Result<Self, Error> {
-        let (plan, scheduler) = plan::make(relay, mode)?;
-        let (started, wake) = (Instant::now(), relay.outbox.wake.subscribe());
+    pub(super) fn new(relay: &Relay, mode: Mode, gate: Option<Arc<Gate>>) -> Result<Self, Error> {
+        let (plan, rules, slots) = plan::make(relay, mode)?;
+        let (plan, scheduler) = (Plan { gate, ..plan }, Scheduler::new(rules, slots));
+        let (started, wake) =
+            (Instant::now(), plan.outbox.wake.subscribe(plan.outbox.current_schema().name()));
         let pauses_seen = *wake.borrow();
         Ok(Self {
             plan: Arc::new(plan),

@@ -1,0 +1,34 @@
+//! SeaORM's entities cannot name a schema at run time, so the transaction must find their tables.
+
+use sea_orm::{ConnectionTrait, DbBackend, Statement};
+
+use super::{deadline::Patience, handle::Tx};
+use crate::{
+    engine::Engine,
+    error::{Error, ErrorKind},
+};
+
+/// Puts a schema at the front of the search path until the transaction ends. PostgreSQL skips a
+/// schema there that is missing or may not be used, so that the writes would go to the next one. The
+/// check of the privilege fails for the first and is false for the second.
+pub(super) async fn search_first(tx: &Tx<'_>, name: &str) -> Result<(), Error> {
+    let text = match Engine::of(tx)? {
+        Engine::Postgres => {
+            "SELECT set_config('search_path', \
+                concat_ws(', ', quote_ident($1), NULLIF(current_setting('search_path'), '')), true) \
+             WHERE has_schema_privilege($1, 'USAGE')"
+        }
+        Engine::Sqlite | Engine::MySql => {
+            return Err(Error::new(ErrorKind::Misconfigured, "a named schema needs PostgreSQL"));
+        }
+    };
+    let statement = Statement::from_sql_and_values(DbBackend::Postgres, text, [name.into()]);
+    let set = tx.watched(Patience::Deadline, |db| db.query_all_raw(statement)).await?;
+    if set.is_empty() {
+        return Err(Error::new(
+            ErrorKind::Misconfigured,
+            "the database's user may not use the schema",
+        ));
+    }
+    Ok(())
+}
