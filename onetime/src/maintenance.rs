@@ -53,7 +53,7 @@ pub struct Maintenance {
 }
 
 /// How many rows were deleted from each table.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Tally(BTreeMap<&'static str, u64>);
 
 impl Tally {
@@ -187,8 +187,11 @@ impl Maintenance {
 
     /// Deletes everything of one partition, whatever its state. **Its keys and nonces can then
     /// be used again**, so stop its traffic first.
+    ///
+    /// In a [scope](Schema::scope) it erases only there, even if this maintenance serves many schemas.
     pub async fn erase(&self, partition: &Partition) -> Result<Tally, Error> {
-        self.sum(|| self.delete(self.rows_of(partition), || i64::MAX)).await
+        let erase = || self.delete(self.rows_of(partition), || i64::MAX);
+        if Schema::current().name().is_some() { erase().await } else { self.sum(erase).await }
     }
 
     fn rows_of(&self, partition: &Partition) -> Vec<Rows> {

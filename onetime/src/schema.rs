@@ -15,11 +15,11 @@ tokio::task_local! {
 /// A named schema is for PostgreSQL only, and must exist. Either give the same one to the migrator
 /// and to every operation and kit, or give them none and choose it for each request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Schema(Option<Named>);
+pub struct Schema(Option<Arc<Named>>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 struct Named {
-    name: Arc<str>,
+    name: String,
     is_distributed: bool,
 }
 
@@ -39,7 +39,7 @@ impl Schema {
 
     pub(crate) fn named(name: &str, is_distributed: bool) -> Result<Self, Error> {
         check_text(ErrorKind::Misconfigured, "a schema's name", name, 63)?;
-        Ok(Self(Some(Named { name: name.into(), is_distributed })))
+        Ok(Self(Some(Arc::new(Named { name: name.into(), is_distributed }))))
     }
 
     /// The name, unless this is the default.

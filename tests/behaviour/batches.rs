@@ -17,6 +17,7 @@ suite!(
         large_and_sealed_results_replay,
     ],
     postgres: [a_key_that_is_running_is_in_progress],
+    plain_postgres: [a_batch_scans_no_table],
 );
 
 type Answers = Vec<Result<Outcome<i64>, Error>>;
@@ -116,6 +117,25 @@ async fn a_batch_is_all_or_nothing(t: &TestDb) {
             break;
         }
     }
+}
+
+async fn a_batch_scans_no_table(t: &TestDb) {
+    let import = async |db: &sea_orm::DatabaseTransaction, keys: std::ops::Range<u32>| {
+        let requests = Vec::from_iter(keys.map(|number| (key(&number.to_string()), request())));
+        OPERATION
+            .run_all(db, &requests, async |_, fresh| Ok::<_, Error>(vec![1; fresh.len()]))
+            .await
+            .unwrap();
+    };
+    let txn = t.db.begin().await.unwrap();
+    import(&txn, 0..30_000).await;
+    txn.commit().await.unwrap();
+    t.execute("VACUUM ANALYZE onetime_claims").await;
+    let txn = t.pool(1).await.begin().await.unwrap();
+    import(&txn, 30_000..30_300).await;
+    let scanned =
+        "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'onetime_claims'";
+    assert_eq!(kit::Sql::new(&Schema::default(), scanned).number(&txn).await.unwrap(), 0);
 }
 
 async fn fifty_thousand_keys_take_few_statements(t: &TestDb) {

@@ -22,7 +22,9 @@ suite!(
         switching_foreign_keys_off_is_refused,
         a_named_schema_is_refused,
     ],
-    postgres: [statements_are_few_and_a_replay_writes_nothing, two_schemas_are_independent, no_session_state_is_left, bulk_enqueue_needs_no_advisory_locks],
+    postgres: [two_schemas_are_independent, no_session_state_is_left,
+    ],
+    plain_postgres: [statements_are_few_and_a_replay_writes_nothing, bulk_enqueue_needs_no_advisory_locks],
     mysql: [a_named_schema_is_refused, the_sessions_lock_timeout_is_restored, a_payload_beyond_the_packet_limit_is_refused_by_name],
 );
 

@@ -15,7 +15,9 @@ suite!(
     every: [a_read_only_database_is_retryable_and_reported, a_violation_names_its_constraint_and_no_value],
     servers: [a_statement_that_the_server_times_out_is_retryable],
     sqlite: [a_full_disk_is_named, a_refused_commit_is_final],
-    postgres: [a_refused_commit_is_final, a_session_ended_for_idling_is_retryable],
+    postgres: [a_session_ended_for_idling_is_retryable],
+    plain_postgres: [a_refused_commit_is_final],
+    citus: [a_commit_that_a_worker_refuses_is_never_a_success],
 );
 
 pub async fn ailments(db: &DatabaseConnection) -> Vec<(&'static str, String)> {
@@ -53,7 +55,9 @@ async fn a_violation_names_its_constraint_and_no_value(t: &TestDb) {
     let refusal = t.db.execute_unprepared(take).await.unwrap_err();
     let (code, name) = match t.engine {
         Engine::Sqlite => ("2067", "seat.holder"),
-        Engine::Postgres | Engine::Citus => ("23505", "seat_holder"),
+        Engine::Postgres => ("23505", "seat_holder"),
+        // It does not pass on the name of a worker's constraint.
+        Engine::Citus => ("23505", "SQLSTATE"),
         _ => ("1062", "seat_holder"),
     };
     for error in [Error::from(refusal.clone()), Error::other(refusal)] {
@@ -90,7 +94,7 @@ async fn a_session_ended_for_idling_is_retryable(t: &TestDb) {
 
 async fn a_refused_commit_is_final(t: &TestDb) {
     let (tables, violations): (_, &[_]) = match t.engine {
-        Engine::Postgres | Engine::Citus => (
+        Engine::Postgres => (
             "CREATE TABLE room (n int, CONSTRAINT one_guest EXCLUDE (n WITH =) INITIALLY DEFERRED);
              CREATE TABLE ledger (n int);
              CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'PRIVATE'; END $$;
@@ -114,6 +118,21 @@ async fn a_refused_commit_is_final(t: &TestDb) {
             assert!(error.kind() == Database && logged.contains(cause), "{logged}");
             assert!(!logged.contains("PRIVATE") && call.effects(t).await == 0);
         }
+    }
+}
+
+/// The coordinator says the same when a worker goes silent, so it cannot be told to be final.
+async fn a_commit_that_a_worker_refuses_is_never_a_success(t: &TestDb) {
+    t.execute("CREATE TABLE line (effect bigint REFERENCES effect INITIALLY DEFERRED)").await;
+    for kit in KITS {
+        let call = Call::new(t, kit, "k").await;
+        let violate = async |tx: &Tx<'_>| {
+            Ok(tx.execute_unprepared("INSERT INTO line VALUES (0)").await.map(drop)?)
+        };
+        assert_eq!(
+            (kind(call.make(&t.db, violate).await), call.effects(t).await),
+            (CommitUnknown, 0)
+        );
     }
 }
 

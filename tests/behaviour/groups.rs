@@ -16,10 +16,9 @@ use crate::{kind, scope, tenant};
 suite!(
     every: [each_nonce_of_a_crowd_has_one_winner, each_event_of_a_crowd_is_stored_once],
     postgres: [
-        nobody_is_answered_before_the_commit_and_a_quitter_harms_no_other,
         a_bad_row_or_a_held_key_harms_no_other,
-        a_lost_answer_is_not_taken_for_a_used_nonce,
     ],
+    plain_postgres: [nobody_is_answered_before_the_commit_and_a_quitter_harms_no_other, a_lost_answer_is_not_taken_for_a_used_nonce],
 );
 
 static NONCE: Nonce = Nonce::new("proof", Window::new(Duration::from_secs(60)));

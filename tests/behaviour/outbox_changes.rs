@@ -28,7 +28,7 @@ suite!(
         delivered_messages_can_be_deleted_at_once,
         lists_go_either_way_and_by_time,
     ],
-    postgres: [measuring_the_backlog_reads_no_finished_message],
+    plain_postgres: [measuring_the_backlog_reads_no_finished_message],
 );
 
 fn reminder() -> Filter {

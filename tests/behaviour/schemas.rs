@@ -16,7 +16,13 @@ use onetime_dispatch::EndpointSettings;
 use onetime_migration::Migrator;
 use onetime_outbox::{Outbox, Topic, testing::drain};
 use onetime_payment::testing::Script;
-use onetime_tests::{TestDb, citus, effect, receiver::Receiver, suite, until, write_effect};
+use onetime_tests::{
+    TestDb,
+    citus::{SCHEMA, home_worker},
+    effect,
+    receiver::Receiver,
+    suite, until, write_effect,
+};
 use onetime_webhook::{Provider, testing::Signer};
 use sea_orm::{ConnectionTrait, DatabaseConnection};
 use tower::ServiceExt;
@@ -101,6 +107,11 @@ async fn a_scope_that_cannot_be_used_writes_nowhere(t: &TestDb) {
     let write = transaction(&t.db, async |tx| write_effect(tx, "stray").await);
     let error = Schema::new("absent").unwrap().scope(write).await.unwrap_err();
     assert!(error.to_string().contains("schema does not exist"), "{error}");
+    let late = add_tenant(t, "late").await;
+    assert_eq!(
+        kind(transaction(&t.db, async |tx| late.scope(once(tx, "k")).await).await),
+        Misconfigured
+    );
     let bare = t.create_schema("tenant_bare").await;
     assert_eq!(kind(bare.scope(once(&t.db, "k")).await), MigrationsMissing);
     assert!(t.effects().await.is_empty() && t.count("onetime_claims").await == 0);
@@ -162,6 +173,7 @@ async fn one_relay_learns_of_schemas_and_outlasts_a_stuck_one(t: &TestDb) {
     arrives(&stuck, 1).await;
 
     let late = add_tenant(t, "late").await;
+    late.scope(outbox.subscribe(&t.db, "t", "elsewhere")).await.unwrap();
     t.create_schema("tenant_unmigrated").await;
     let blocked = transaction(&t.db, async |tx| {
         tx.execute_unprepared("LOCK TABLE tenant_stuck.onetime_outbox").await?;
@@ -175,6 +187,7 @@ async fn one_relay_learns_of_schemas_and_outlasts_a_stuck_one(t: &TestDb) {
     stuck.scope(send(t, &outbox, [message("")])).await;
     arrives(&stuck, 2).await;
     relay.stop().await;
+    assert_eq!(late.scope(t.count("{onetime_outbox} WHERE topic = 't#elsewhere'")).await, 1);
     assert!(!health.is_alive() && t.effects().await.is_empty());
 }
 
@@ -199,10 +212,12 @@ async fn a_relays_limits_hold_for_all_its_schemas_together(t: &TestDb) {
     };
     let relay = outbox.relay(t.db.clone()).schemas(tenants()).poll_interval(SOON);
     let relay = relay.handle(Topic::new("t").concurrency(1), slow);
-    let relay =
-        Running::start(relay.handle(Topic::new("limited").rate_limit(2, HOUR), limited.handler()));
+    let relay = Running::start(
+        relay.handle(Topic::new("limited").rate_limit(2, HOUR).timeout(HOUR), limited.handler()),
+    );
     until("all are delivered", async || seen.lock().unwrap().len() == 15).await;
     limited.until_there_are(2).await;
+    // Those that wait for the rate would keep it from stopping for half an hour.
     relay.stop().await;
     assert_eq!((seen.lock().unwrap().clone(), limited.all().len()), (vec![1; 15], 2));
 }
@@ -211,7 +226,8 @@ async fn a_message_wakes_only_its_own_schema(t: &TestDb) {
     let (busy, _idle) = (add_tenant(t, "busy").await, add_tenant(t, "idle").await);
     let ((pool, statements), calls) = (t.recording_pool().await, Calls::default());
     let relay = Outbox::new().relay(pool).schemas(tenants()).poll_interval(HOUR).listen(true);
-    let relay = Running::start(relay.handle("t", calls.handler()));
+    let (health, relay) = (relay.health(), Running::start(relay.handle("t", calls.handler())));
+    until("it is healthy, long before its second poll", async || health.is_alive()).await;
     let is_idles_look = |text: &String| text.contains("tenant_idle") && text.contains("look_0");
     until("the idle schema has been looked at", async || statements().iter().any(is_idles_look))
         .await;
@@ -253,7 +269,9 @@ async fn dispatch_sweeps_and_maintenance_serve_every_schema(t: &TestDb) {
     }
     let maintenance = Maintenance::new(t.db.clone()).schemas(tenants()).with(Outbox::new());
     assert_eq!(maintenance.prune().await.unwrap().total(), 2);
-    assert_eq!(maintenance.erase(&tenant("x")).await.unwrap().total(), 2);
+    for scope in [schemas[0].clone(), Schema::default()] {
+        assert_eq!(scope.scope(maintenance.erase(&tenant("x"))).await.unwrap().total(), 1);
+    }
 }
 
 /// Citus keeps a row for each transaction that it has prepared.
@@ -266,11 +284,11 @@ async fn prepared(db: &DatabaseConnection) -> HashSet<String> {
 
 async fn an_admission_touches_one_worker_and_commits_in_one_phase(t: &TestDb) {
     let before = prepared(&t.db).await;
-    let undeclared = Schema::new(citus::SCHEMA).unwrap();
+    let undeclared = Schema::new(SCHEMA).unwrap();
     undeclared.scope(once(&t.db, "two phases")).await.unwrap();
     assert!(!prepared(&t.db).await.is_subset(&before), "the check below could not fail");
 
-    let other_worker = &t.nodes()[3 - citus::home_worker(t).await];
+    let other_worker = &t.nodes()[3 - home_worker(t).await];
     let name = t.url.rsplit('/').next().unwrap();
     let end_sessions = format!(
         "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"

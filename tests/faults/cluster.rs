@@ -26,6 +26,7 @@ impl Peers {
             ("DATABASE_URL", &*self.database_url),
             ("STRIPE_URL", &self.stripe.url),
             ("RECEIVER_URL", &self.receiver.url),
+            ("SCHEMA", onetime::Schema::current().name().unwrap_or_default()),
             ("QUIRK", quirk),
             ("SEED", &seed.to_string()),
         ]);

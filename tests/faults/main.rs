@@ -17,8 +17,25 @@ use storm::Plan;
 const SERVER_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/server");
 const LIMIT: Duration = Duration::from_secs(3600);
 
-/// A PostgreSQL that no other test uses, so that it can be crashed.
+/// A server or a cluster that no other test uses, so that it can be crashed.
 struct OwnServer(tempfile::TempDir);
+
+impl OwnServer {
+    fn survives(engine: Engine, name: &str) {
+        let server = Self(tempfile::tempdir().unwrap());
+        let folder = server.0.path();
+        let started =
+            Command::new(SERVER_SCRIPT).args(["start", name]).arg(folder).output().unwrap();
+        assert!(started.status.success(), "{started:?}");
+        let url = String::from_utf8(started.stdout).unwrap();
+        let (requests, faults) =
+            if engine == Engine::Citus { (20_000, 60) } else { (200_000, 240) };
+        run_on(TestDb::on_server(engine, url.trim()), LIMIT, async |t| {
+            let plan = Plan { crashable: Some(folder), ..Plan::sized(requests, faults) };
+            assert_eq!(plan.run(t).await, [""; 0]);
+        });
+    }
+}
 
 impl Drop for OwnServer {
     fn drop(&mut self) {
@@ -29,16 +46,13 @@ impl Drop for OwnServer {
 #[test]
 #[ignore = "needs PostgreSQL's binaries: use tests/run"]
 fn own_server_crashes_kills_and_cut_connections_break_no_guarantee() {
-    let server = OwnServer(tempfile::tempdir().unwrap());
-    let folder = server.0.path();
-    let started =
-        Command::new(SERVER_SCRIPT).args(["start", "postgres"]).arg(folder).output().unwrap();
-    assert!(started.status.success(), "{started:?}");
-    let url = String::from_utf8(started.stdout).unwrap();
-    run_on(TestDb::on_server(Engine::Postgres, url.trim()), LIMIT, async |t| {
-        let plan = Plan { crashable: Some(folder), ..Plan::sized(200_000, 240) };
-        assert_eq!(plan.run(t).await, [""; 0]);
-    });
+    OwnServer::survives(Engine::Postgres, "postgres");
+}
+
+#[test]
+#[ignore = "needs Citus: set ONETIME_CITUS_BIN, and use tests/run"]
+fn citus_worker_crashes_and_schema_moves_break_no_guarantee() {
+    OwnServer::survives(Engine::Citus, "citus");
 }
 
 fn survives(engine: Engine) {

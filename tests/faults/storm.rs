@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::future::join_all;
 use http::StatusCode;
-use onetime_tests::{Engine, TestDb, effect, proxy::Proxy, stripe, until};
+use onetime_tests::{Engine, TestDb, citus, effect, proxy::Proxy, stripe, until};
 use sea_orm::{ConnectionTrait, EntityTrait};
 
 use crate::{checker::Evidence, clients::Clients, cluster::Peers};
@@ -29,6 +29,8 @@ enum Fault {
     CutConnections,
     LoseCommitAnswer,
     CrashServer,
+    CrashWorker,
+    MoveSchema,
 }
 
 impl Plan<'_> {
@@ -50,7 +52,11 @@ impl Plan<'_> {
             kinds.extend([Fault::CutConnections, Fault::LoseCommitAnswer]);
             proxy = Some(Proxy::start(&t.url).await);
         }
-        kinds.extend(self.crashable.map(|_| Fault::CrashServer));
+        match (self.crashable, t.engine) {
+            (Some(_), Engine::Citus) => kinds.extend([Fault::CrashWorker, Fault::MoveSchema]),
+            (Some(_), _) => kinds.push(Fault::CrashServer),
+            (None, _) => {}
+        }
         let mut faults: Vec<_> = kinds.into_iter().cycle().take(self.faults as usize).collect();
         random.shuffle(&mut faults);
 
@@ -86,6 +92,13 @@ impl Plan<'_> {
                     Fault::CutConnections => proxy.as_ref().unwrap().cut_connections(),
                     Fault::LoseCommitAnswer => lose_commit_answer(proxy.as_ref().unwrap()).await,
                     Fault::CrashServer => crash(self.crashable.unwrap()).await,
+                    Fault::CrashWorker => {
+                        crash(
+                            &self.crashable.unwrap().join(citus::home_worker(t).await.to_string()),
+                        )
+                        .await
+                    }
+                    Fault::MoveSchema => citus::move_home(t).await,
                 }
                 *inflicted.entry(fault).or_insert(0) += 1;
             }

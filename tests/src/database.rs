@@ -82,15 +82,19 @@ pub fn run_on(
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
     runtime.block_on(async {
         let database = database.await;
-        let schema = match database.engine {
-            Engine::Citus => Schema::distributed(citus::SCHEMA).unwrap(),
-            _ => Schema::default(),
-        };
+        let schema = schema_of(database.engine);
         let bounded = tokio::time::timeout(limit, schema.scope(Box::pin(test(&database))));
         let result = std::panic::AssertUnwindSafe(bounded).catch_unwind().await;
         database.remove().await;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).expect("the test hung");
     });
+}
+
+fn schema_of(engine: Engine) -> Schema {
+    match engine {
+        Engine::Citus => Schema::distributed(citus::SCHEMA).unwrap(),
+        _ => Schema::default(),
+    }
 }
 
 impl TestDb {
@@ -131,7 +135,7 @@ impl TestDb {
 
     async fn open(engine: Engine, url: String, home: Home) -> Self {
         let db = connect(engine, &url, 10, |_| {}).await;
-        onetime_migration::Migrator::new().up(&db).await.unwrap();
+        schema_of(engine).scope(onetime_migration::Migrator::new().up(&db)).await.unwrap();
         let database = Self { engine, url, db, home };
         database.create_table(effect::Entity).await;
         database

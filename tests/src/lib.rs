@@ -34,7 +34,7 @@ pub fn client() -> reqwest::Client {
 }
 
 /// Makes a test on each engine of every named `async fn(&TestDb)`. Those that need a server are
-/// ignored unless `tests/run` asks for them.
+/// ignored unless `tests/run` asks for them. `postgres` includes Citus, and `plain_postgres` does not.
 #[macro_export]
 macro_rules! suite {
     (
@@ -42,12 +42,13 @@ macro_rules! suite {
         $(, servers: [$($server:ident),* $(,)?])?
         $(, sqlite: [$($sqlite:ident),* $(,)?])?
         $(, postgres: [$($postgres:ident),* $(,)?])?
+        $(, plain_postgres: [$($plain:ident),* $(,)?])?
         $(, citus: [$($citus:ident),* $(,)?])?
         $(, mysql: [$($mysql:ident),* $(,)?])? $(,)?
     ) => {
         $crate::suite!(@on sqlite Sqlite allow(unused_attributes); $($every)* $($($sqlite)*)?);
         $crate::suite!(@on postgres Postgres ignore = "needs PostgreSQL: use tests/run";
-            $($every)* $($($server)*)? $($($postgres)*)?);
+            $($every)* $($($server)*)? $($($postgres)*)? $($($plain)*)?);
         $crate::suite!(@on citus Citus ignore = "needs Citus: set ONETIME_CITUS_BIN, and use tests/run";
             $($every)* $($($server)*)? $($($postgres)*)? $($($citus)*)?);
         $crate::suite!(@on mysql MySql ignore = "needs MariaDB or MySQL: use tests/run";

@@ -5,6 +5,18 @@ use sqlx::error::{DatabaseError, ErrorKind as Violation};
 
 use super::codes::{Code, Meaning};
 
+const CONNECTION_FAILURE: &str = "08006";
+
+/// Citus reports most losses of a worker as a connection failure, but these as internal errors. Its
+/// messages are not translated.
+const LOST_WORKER: [&str; 5] = [
+    "failure on connection marked as essential",
+    "could not connect to any active placements",
+    "cannot connect to ",
+    "failed to read result ",
+    "execution cannot recover from multiple connection failures",
+];
+
 pub(crate) struct Refusal<'a> {
     error: &'a dyn DatabaseError,
     /// An SQLSTATE, or SQLite's result code.
@@ -49,8 +61,14 @@ impl<'a> Refusal<'a> {
         match (self.mysql_number(), self.state.parse()) {
             (Some(number), _) => Code::MySql(number),
             (None, Ok(extended)) if self.state.len() < 5 => Code::Sqlite(extended),
+            (None, _) if self.is_lost_worker() => Code::Postgres(CONNECTION_FAILURE),
             (None, _) => Code::Postgres(&self.state),
         }
+    }
+
+    fn is_lost_worker(&self) -> bool {
+        let message = self.error.message();
+        self.state == "XX000" && LOST_WORKER.iter().any(|start| message.starts_with(start))
     }
 
     pub(super) fn is_unique_violation(&self) -> bool {

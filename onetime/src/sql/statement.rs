@@ -15,6 +15,7 @@ use crate::{
         db::{Db, Place},
         deadline::{self, Patience},
         handle::Tx,
+        search_path::check_scope,
     },
 };
 
@@ -79,13 +80,15 @@ impl<'a> Sql<'a> {
 
     /// Runs the statement, and returns how many rows it matched.
     pub async fn execute(self, db: &impl Db) -> Result<u64, Error> {
-        let (patience, statement) = (self.patience, self.build(db.get_database_backend())?);
+        let (schema, patience, statement) =
+            (self.schema, self.patience, self.build(db.get_database_backend())?);
         let result = match db.place() {
             Place::Pool(pool) => {
                 let sent = pool.execute_raw(statement);
                 deadline::answered(Engine::of(pool)?, pool, patience, sent).await?
             }
             Place::Transaction(tx) => {
+                check_scope(&tx, schema)?;
                 send(&tx, patience, statement, |db, statement| db.execute_raw(statement)).await?
             }
         };
@@ -94,13 +97,15 @@ impl<'a> Sql<'a> {
 
     /// Runs the statement, and returns its rows.
     pub async fn rows(self, db: &impl Db) -> Result<Vec<QueryResult>, Error> {
-        let (patience, statement) = (self.patience, self.build(db.get_database_backend())?);
+        let (schema, patience, statement) =
+            (self.schema, self.patience, self.build(db.get_database_backend())?);
         match db.place() {
             Place::Pool(pool) => {
                 let sent = pool.query_all_raw(statement);
                 deadline::answered(Engine::of(pool)?, pool, patience, sent).await
             }
             Place::Transaction(tx) => {
+                check_scope(&tx, schema)?;
                 send(&tx, patience, statement, |db, statement| db.query_all_raw(statement)).await
             }
         }

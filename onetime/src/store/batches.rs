@@ -158,9 +158,12 @@ async fn complete_chunk(tx: &Tx<'_>, chunk: Vec<(&HeldClaim, Encoded)>) -> Resul
         format!("SET {COMPLETED}, codec = ?, response_hash = done.hash, response = done.bytes");
     let update = match Engine::of(tx)? {
         Engine::Postgres => {
+            // The planner knows that hardly any row has a guard. If it saw `guard IS NOT NULL`, it would
+            // scan the whole table for those, and compare each with every result. The subqueries hide the
+            // lists' length, so that it follows the primary key.
             let text = format!(
-                "UPDATE {{onetime_claims}} {set} FROM unnest(?, ?, ?) AS done (claim, hash, bytes) \
-                 WHERE id = done.claim AND guard IS NOT NULL"
+                "UPDATE {{onetime_claims}} {set} FROM unnest((SELECT ?), (SELECT ?), (SELECT ?)) AS done (claim, hash, bytes) \
+                 WHERE id = done.claim AND COALESCE(guard, 0) > 0"
             );
             let (ids, hashes, bytes): (Vec<_>, Vec<_>, Vec<_>) =
                 rows.map(<(_, _, _)>::from).collect();

@@ -38,7 +38,12 @@ pub(crate) struct NewClaim<'a> {
 impl NewClaim<'_> {
     /// The claim on this key that has the given id: ours, or the one that was found.
     pub(crate) fn held(&self, claim_id: Uuid) -> HeldClaim {
-        HeldClaim { schema: self.schema.clone(), id: self.id, claim_id }
+        HeldClaim {
+            schema: self.schema.clone(),
+            id: self.id,
+            claim_id,
+            partition: self.partition.into(),
+        }
     }
 
     /// The id, claim id, operation, partition, fingerprint and retention.
@@ -119,6 +124,7 @@ pub(crate) struct HeldClaim {
     pub schema: Schema,
     pub id: [u8; 32],
     pub claim_id: Uuid,
+    pub partition: String,
 }
 
 impl HeldClaim {

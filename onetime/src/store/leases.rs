@@ -54,12 +54,17 @@ pub(crate) async fn locate(
     operation: &str,
     claim_id: Uuid,
 ) -> Result<Option<HeldClaim>, Error> {
-    let text = "SELECT id FROM {onetime_claims} \
+    let text = "SELECT id, partition_name FROM {onetime_claims} \
         WHERE claim_id = ? AND operation = ? AND fence IS NOT NULL";
     let row = Sql::new(schema, text).bind(claim_id).bind(operation).row(db).await?;
     let Some(row) = row else { return Ok(None) };
     let id = row.try_get::<Vec<u8>>("", "id")?.try_into().map_err(|_| ErrorKind::CorruptStore)?;
-    Ok(Some(HeldClaim { schema: schema.clone(), id, claim_id }))
+    Ok(Some(HeldClaim {
+        schema: schema.clone(),
+        id,
+        claim_id,
+        partition: row.try_get("", "partition_name")?,
+    }))
 }
 
 #[derive(Clone, Copy)]

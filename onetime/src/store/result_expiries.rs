@@ -20,14 +20,13 @@ pub(crate) async fn schedule(
     claims: &[HeldClaim],
     retention_ms: i64,
 ) -> Result<(), Error> {
-    let text = "INSERT INTO {onetime_result_expiries} (id, expires_at, partition_name) \
-        SELECT claim_id, {now} + ?, partition_name FROM {onetime_claims} {by_id} WHERE id {in}";
-    Sql::new(schema, text)
-        .bind(retention_ms)
-        .bind_list(claims.iter().map(|claim| claim.id.to_vec()))
-        .execute(tx)
-        .await
-        .map(drop)
+    // Citus 13.2 garbles an `INSERT … SELECT` from the claims' table.
+    let rows = vec!["(?, {now} + ?, ?)"; claims.len()].join(", ");
+    let text = format!("INSERT INTO {{{TABLE}}} (id, expires_at, partition_name) VALUES {rows}");
+    let row = |claim: &HeldClaim| {
+        [claim.claim_id.into(), retention_ms.into(), claim.partition.as_str().into()]
+    };
+    Sql::new(schema, text).bind_all(claims.iter().flat_map(row)).execute(tx).await.map(drop)
 }
 
 pub(crate) fn expired(schema: &Schema) -> Rows {

@@ -9,7 +9,7 @@ pub(crate) mod work;
 
 pub(crate) mod connection;
 mod levels;
-mod search_path;
+pub(crate) mod search_path;
 mod session;
 mod stream;
 mod turn;

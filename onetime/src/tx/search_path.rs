@@ -2,10 +2,14 @@
 
 use sea_orm::{ConnectionTrait, DbBackend, Statement};
 
-use super::{deadline::Patience, handle::Tx};
+use super::{
+    deadline::Patience,
+    handle::{Owner, Tx},
+};
 use crate::{
     engine::Engine,
     error::{Error, ErrorKind},
+    schema::Schema,
 };
 
 /// Puts a schema at the front of the search path until the transaction ends. PostgreSQL skips a
@@ -31,4 +35,17 @@ pub(super) async fn search_first(tx: &Tx<'_>, name: &str) -> Result<(), Error> {
         ));
     }
     Ok(())
+}
+
+/// In a scope that was entered after the transaction began, our rows would go to one schema and the
+/// host's to another.
+pub(crate) fn check_scope(tx: &Tx<'_>, own: &Schema) -> Result<(), Error> {
+    let (Owner::Onetime(owned), None) = (&tx.owner, own.name()) else { return Ok(()) };
+    match Schema::current().name() {
+        Some(name) if owned.session().scope.name() != Some(name) => Err(Error::new(
+            ErrorKind::Misconfigured,
+            "enter a schema's scope before the transaction begins",
+        )),
+        Some(_) | None => Ok(()),
+    }
 }

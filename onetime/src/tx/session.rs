@@ -18,6 +18,7 @@ use super::{
 use crate::{
     engine::Engine,
     error::{Error, ErrorKind},
+    schema::Schema,
 };
 
 /// Sends one or more statements on SeaORM's handle.
@@ -33,6 +34,8 @@ impl<T, F> Call<T> for F where
 
 pub(super) struct Session {
     pub transaction: DatabaseTransaction,
+    /// The scope that it was begun in.
+    pub scope: Schema,
     engine: Engine,
     pool: DatabaseConnection,
     watch: Arc<Watch>,
@@ -58,6 +61,7 @@ impl Owned {
         let transaction = deadline::answered(engine, pool, Patience::Deadline, begin).await?;
         Ok(Self(Some(Session {
             transaction,
+            scope: Schema::current(),
             engine,
             pool: pool.clone(),
             watch: Arc::clone(watch),
@@ -83,7 +87,7 @@ impl Owned {
     ) -> Result<T, DbErr> {
         let (owned, turn) = (Arc::clone(self), turn.clone());
         let sent = Box::pin(async move {
-            let Session { transaction, engine, pool, watch } = owned.session();
+            let Session { transaction, engine, pool, watch, .. } = owned.session();
             let answer = before(expiry(*engine, patience, Some(pool)), call(transaction)).await;
             let answer = answer.unwrap_or_else(|| Err(watch.state().miss_deadline()));
             if let Err(error) = &answer {
@@ -123,7 +127,7 @@ impl Session {
     /// Commits, and then runs the hooks. Both go on if the caller is dropped.
     pub(super) async fn commit(self) -> Result<(), Error> {
         let committed = Box::pin(async move {
-            let Self { transaction, engine, pool, watch } = self;
+            let Self { transaction, engine, pool, watch, .. } = self;
             let unanswered = "the database did not answer the COMMIT within the deadline";
             deadline::on_pool(engine, &pool, Patience::Deadline, transaction.commit())
                 .await

@@ -287,9 +287,9 @@ async fn a_unique_violation_can_be_told(t: &TestDb) {
     create_tables(t).await;
     plain("r").insert(&t.db).await.unwrap();
     let error = plain("r").insert_once(&basket::SAVE, &t.db, "k").await.unwrap_err();
-    assert!(
-        error.is_unique_violation() && error.constraint().unwrap().contains("reference"),
-        "{error}"
-    );
+    assert!(error.is_unique_violation(), "{error}");
+    // Citus does not pass on the name of a worker's constraint.
+    let is_named = error.constraint().is_some_and(|name| name.contains("reference"));
+    assert_eq!(is_named, t.engine != onetime_tests::Engine::Citus, "{error}");
     assert!(!Error::from(Database).is_unique_violation());
 }

@@ -24,11 +24,13 @@ suite!(
         a_key_can_be_a_column_and_a_classifier_can_refuse,
         a_replay_ignores_serde_and_a_projection_stores_nothing_else,
         a_retry_across_a_deploy_replays_or_fails_clearly,
-        a_replay_equals_the_first_result_for_every_column_type,
         a_nonce_protects_a_verb,
         stored_forms_are_pinned,
     ],
-    postgres: [arrays_and_exotic_columns_replay_too],
+    sqlite: [a_replay_equals_the_first_result_for_every_column_type],
+    // Citus refuses SeaORM's own insert into a table that has an enum.
+    plain_postgres: [a_replay_equals_the_first_result_for_every_column_type, arrays_and_exotic_columns_replay_too],
+    mysql: [a_replay_equals_the_first_result_for_every_column_type],
 );
 
 fn protect() -> Protect<note::Entity> {

@@ -42,7 +42,8 @@ const FOR_EVER: Duration = Duration::MAX;
 async fn format_1_still_opens(t: &TestDb) {
     let dump = match t.engine {
         Engine::Sqlite => include_str!("1/sqlite.sql"),
-        Engine::Postgres | Engine::Citus => include_str!("1/postgres.sql"),
+        Engine::Postgres => include_str!("1/postgres.sql"),
+        Engine::Citus => &include_str!("1/postgres.sql").replace("public.", ""),
         _ if t.is_mariadb().await => {
             include_str!("1/mariadb.sql")
         }

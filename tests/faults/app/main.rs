@@ -19,9 +19,9 @@ use axum::{
     response::IntoResponse,
     routing::post,
 };
-use onetime::{BoxError, Error, ErrorKind, Maintenance, Partition, Scope, Tx};
+use onetime::{BoxError, Error, ErrorKind, Maintenance, Partition, Schema, Schemas, Scope, Tx};
 use onetime_http::{Claimed, IdempotencyLayer};
-use onetime_outbox::{HttpHandler, Message, Outbox};
+use onetime_outbox::{HttpHandler, Message, Outbox, Relay};
 use onetime_payment::{Charge, Charged, GatewayPayments, Payments, Status, Stripe};
 use onetime_redemption::{Links, NewLink};
 use onetime_tests::{
@@ -35,6 +35,9 @@ use sea_orm::{
 use card::{Books, Stalling};
 
 static QUIRK: LazyLock<String> = LazyLock::new(|| var("QUIRK").unwrap());
+/// On Citus each request chooses this schema, and the background work has to find it.
+static SCHEMA: LazyLock<Schema> =
+    LazyLock::new(|| Schema::distributed(&var("SCHEMA").unwrap()).unwrap_or_default());
 static OUTBOX: LazyLock<Outbox> = LazyLock::new(|| {
     Outbox::new().max_attempts(1000).backoff(Duration::from_millis(10), Duration::from_millis(200))
 });
@@ -101,7 +104,8 @@ fn router(app: App) -> Result<Router, BoxError> {
         let waits = if *QUIRK == "cancels" { random.lock().unwrap().u32(..120) } else { u32::MAX };
         async move {
             let cancelled = || Error::new(ErrorKind::RolledBack, "cancelled").into_response();
-            cancel_after(waits, next.run(request)).await.unwrap_or_else(cancelled)
+            let served = SCHEMA.scope(next.run(request));
+            cancel_after(waits, served).await.unwrap_or_else(cancelled)
         }
     };
     let router = Router::new()
@@ -132,12 +136,16 @@ async fn main() -> Result<(), BoxError> {
         .through("card", Stalling(stripe), Books)
         .timeout(SECOND)
         .lease(SECOND * 3 / 2);
+    let schemas = SCHEMA.name().map(Schemas::starting_with);
+    let cards = schemas.clone().into_iter().fold(cards, GatewayPayments::schemas);
     let app = App { db, cards, links: Links::new("login", Partition::GLOBAL, [SECRET])? };
 
     let relay = OUTBOX.relay(app.db.clone()).timeout(SECOND).poll_interval(SECOND / 10);
     let relay = relay.post("effect", HttpHandler::new(&var("RECEIVER_URL")?, SECRET)?);
+    let relay = schemas.clone().into_iter().fold(relay, Relay::schemas);
     tokio::spawn(relay.run(std::future::pending::<()>()));
     let maintenance = Maintenance::new(app.db.clone()).with(OUTBOX.clone()).with(app.links.clone());
+    let maintenance = schemas.into_iter().fold(maintenance, Maintenance::schemas);
     tokio::spawn(maintenance.interval(2 * SECOND).run(std::future::pending::<()>()));
 
     println!(

@@ -85,7 +85,8 @@ impl Sender {
             Some(_) => Posted::unanswered("skipped", Duration::ZERO),
             None => {
                 let most = self.dispatch.max_endpoints as usize * REQUESTS_PER_ENDPOINT;
-                let permit = self.open.permit(&target.partition_name, most);
+                let tenant = (onetime::Schema::current(), target.partition_name.clone());
+                let permit = self.open.permit(&tenant, most);
                 let _permit =
                     permit.ok_or_else(|| Failure::snooze(Duration::from_secs(1)).hold_lane())?;
                 let secrets = Secrets::open(

@@ -3,24 +3,27 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+/// A partition's name, within its schema.
+type Tenant = (onetime::Schema, String);
+
 /// Counts each partition's open requests. Its lanes alone would not bound them, since a deleted
 /// endpoint's requests stay open while a new endpoint takes its place.
 #[derive(Default)]
-pub(super) struct OpenRequests(Mutex<HashMap<String, usize>>);
+pub(super) struct OpenRequests(Mutex<HashMap<Tenant, usize>>);
 
-pub(super) struct Permit<'a>(&'a OpenRequests, &'a str);
+pub(super) struct Permit<'a>(&'a OpenRequests, &'a Tenant);
 
 impl OpenRequests {
-    pub(super) fn permit<'a>(&'a self, partition: &'a str, most: usize) -> Option<Permit<'a>> {
+    pub(super) fn permit<'a>(&'a self, partition: &'a Tenant, most: usize) -> Option<Permit<'a>> {
         let mut counts = self.counts();
-        let count = counts.entry(partition.to_owned()).or_default();
+        let count = counts.entry(partition.clone()).or_default();
         (*count < most).then(|| {
             *count += 1;
             Permit(self, partition)
         })
     }
 
-    fn counts(&self) -> MutexGuard<'_, HashMap<String, usize>> {
+    fn counts(&self) -> MutexGuard<'_, HashMap<Tenant, usize>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -42,8 +45,9 @@ mod tests {
     #[test]
     fn a_full_partition_waits_and_no_other() {
         let open = OpenRequests::default();
-        let permits = ["a", "a", "b"].map(|partition| open.permit(partition, 2).unwrap());
-        assert!(open.permit("a", 2).is_none());
+        let [a, b] = ["a", "b"].map(|name| (onetime::Schema::new(name).unwrap(), "global".into()));
+        let permits = [&a, &a, &b].map(|tenant| open.permit(tenant, 2).unwrap());
+        assert!(open.permit(&a, 2).is_none());
         drop(permits);
         assert!(open.counts().is_empty());
     }

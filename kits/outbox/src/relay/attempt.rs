@@ -13,6 +13,8 @@ use crate::{
     store::leases::Taken,
 };
 
+const BRIEF_WAIT: Duration = Duration::from_millis(100);
+
 pub(super) struct Attempted {
     pub ticket: Ticket,
     pub lease: Lease,
@@ -46,14 +48,17 @@ async fn call(plan: &Plan, topic: usize, taken: Taken) -> (&'static str, Result<
         return ("abandoned", Err(failure));
     }
     let reading = Instant::now();
-    let _pass = match &plan.gate {
-        Some(gate) => {
-            match tokio::time::timeout(route.timeout / 2, gate.pass(topic, taken.bytes())).await {
-                Ok(pass) => Some(pass),
-                Err(_) => return ("snoozed", Err(Failure::snooze(Duration::ZERO))),
-            }
-        }
-        None => None,
+    // A crash while it waits would spend a message's only attempt, so such a message barely waits.
+    let (patience, pause) = match route.retries.max_attempts {
+        1 => (BRIEF_WAIT.min(route.timeout / 2), Duration::from_secs(1)),
+        _ => (route.timeout / 2, Duration::ZERO),
+    };
+    let _permits = match &plan.gate {
+        Some(gate) => match gate.pass(topic, taken.bytes(), patience).await {
+            Some(permits) => permits,
+            None => return ("snoozed", Err(Failure::snooze(pause))),
+        },
+        None => Vec::new(),
     };
     let delivery = match plan.outbox.open(&plan.pool, taken, route.timeout).await {
         Ok(delivery) => delivery,

@@ -3,7 +3,11 @@
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use onetime::{Error, Schema, Schemas, kit};
-use tokio::{sync::oneshot, task::JoinSet, time::sleep};
+use tokio::{
+    sync::oneshot,
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until},
+};
 use tracing::Instrument;
 
 use super::{
@@ -14,6 +18,8 @@ use super::{
     settings::Relay,
     worker::Worker,
 };
+
+const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Workers {
     relay: Relay,
@@ -43,6 +49,7 @@ impl Workers {
             () = self.follow(schemas) => {}
         }
         self.relay.health.stopped();
+        self.gate.close();
         self.serving.clear();
         while self.tasks.join_next().await.is_some() {}
     }
@@ -50,14 +57,25 @@ impl Workers {
     async fn follow(&mut self, schemas: &Schemas) {
         let poll_interval = self.relay.poll_interval.min(plan::LONGEST_POLL_INTERVAL);
         loop {
-            match schemas.list(&self.relay.pool).await {
-                Ok(listed) => self.serve(listed, poll_interval),
-                Err(error) => {
-                    tracing::warn!(%error, "the relay could not list its schemas, and keeps those that it has");
-                    self.relay.health.stopped();
-                }
+            let listed = schemas.list(&self.relay.pool).await.inspect_err(|error| {
+                tracing::warn!(%error, "the relay could not list its schemas, and keeps those that it has");
+            });
+            let is_listed = listed.map(|listed| self.serve(listed, poll_interval)).is_ok();
+            let next_listing = Instant::now() + poll_interval;
+            while Instant::now() < next_listing {
+                self.report_health(is_listed);
+                sleep_until(next_listing.min(Instant::now() + HEALTH_INTERVAL)).await;
             }
-            sleep(poll_interval).await;
+        }
+    }
+
+    /// One broken schema is no reason to restart the process.
+    fn report_health(&self, is_listed: bool) {
+        let is_any_alive = self.serving.values().any(|serving| serving.health.is_alive());
+        if is_listed && (is_any_alive || self.serving.is_empty()) {
+            self.relay.health.polled(HEALTH_INTERVAL);
+        } else {
+            self.relay.health.stopped();
         }
     }
 
@@ -78,13 +96,6 @@ impl Workers {
                 }
             };
             self.serving.insert(schema, serving);
-        }
-        // One broken schema is no reason to restart the process.
-        if self.serving.is_empty() || self.serving.values().any(|serving| serving.health.is_alive())
-        {
-            self.relay.health.polled(poll_interval);
-        } else {
-            self.relay.health.stopped();
         }
     }
 

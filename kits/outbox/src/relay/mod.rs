@@ -17,3 +17,4 @@ mod worker;
 pub use health::Health;
 pub use settings::Relay;
 pub use topic::Topic;
+pub(crate) use topic::copies_topic;

@@ -118,6 +118,8 @@ pub(super) fn make(relay: &Relay, mode: Mode) -> Result<(Plan, Vec<Rules>, Vec<S
     if outbox.schema_now() != *outbox.current_schema() {
         outbox = outbox.schema(scope.clone());
     }
+    // A drain asks for its own polls. With a slow database, timed ones would never let it settle.
+    let poll_interval = if mode == Mode::Drain { LONGEST_POLL_INTERVAL } else { poll_interval };
     let (pool, subscribers) = (relay.pool.clone(), subscribers.collect());
     let plan =
         Plan { outbox, scope, gate: None, pool, engine, mode, routes, subscribers, poll_interval };

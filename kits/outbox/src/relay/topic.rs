@@ -98,6 +98,6 @@ impl Topic {
     }
 }
 
-pub(super) fn copies_topic(topic: &str, subscriber: &str) -> String {
+pub(crate) fn copies_topic(topic: &str, subscriber: &str) -> String {
     format!("{topic}#{subscriber}")
 }

@@ -13,6 +13,10 @@ impl Rate {
         Self { most, period, starts: VecDeque::new() }
     }
 
+    pub(crate) fn shorten_period(&mut self, longest: Duration) {
+        self.period = self.period.min(longest);
+    }
+
     /// How many may start now.
     pub(crate) fn room(&mut self, now: Duration) -> usize {
         while self.next_room().is_some_and(|at| at <= now) {

@@ -57,8 +57,12 @@ impl Slots {
         Self { limit, just_started: None, topics: Vec::new(), load: Load::default() }
     }
 
-    pub(crate) fn hard_limit(&self) -> Option<usize> {
-        (self.just_started.is_none() && self.limit != usize::MAX).then_some(self.limit)
+    /// The most that ever run at once, unless there is no limit.
+    pub(crate) fn most(&self) -> Option<usize> {
+        match self.just_started {
+            Some(_) => Some(MOST_WHEN_FLEXIBLE),
+            None => Some(self.limit).filter(|&limit| limit != usize::MAX),
+        }
     }
 
     /// Exceeded only for a lane that has less than its share, and only by as many handlers as have

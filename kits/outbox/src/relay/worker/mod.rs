@@ -61,7 +61,11 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) fn new(relay: &Relay, mode: Mode, gate: Option<Arc<Gate>>) -> Result<Self, Error> {
-        let (plan, rules, slots) = plan::make(relay, mode)?;
+        let (plan, mut rules, slots) = plan::make(relay, mode)?;
+        // The gate keeps the real rate. A schema that it has turned away must be able to try again soon.
+        for (rules, route) in rules.iter_mut().zip(&plan.routes).filter(|_| gate.is_some()) {
+            rules.rate.iter_mut().for_each(|rate| rate.shorten_period(route.timeout / 2));
+        }
         let (plan, scheduler) = (Plan { gate, ..plan }, Scheduler::new(rules, slots));
         let (started, wake) =
             (Instant::now(), plan.outbox.wake.subscribe(plan.outbox.current_schema().name()));
