@@ -63,7 +63,7 @@ pub struct Migrator {
 }
 
 /// One migration, and whether the database has it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Status {
     /// The migration's name.

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::{
     error::{Error, ErrorKind},
-    identity::Identity,
+    identity::{Identity, Partition},
     schema::Schema,
     sql::statement::Sql,
     time::from_stored_time,
@@ -17,6 +17,8 @@ use crate::{
 const COLUMNS: &str = "claim_id, operation, partition_name, created_at, completed_at, expires_at, \
     lease_until, fence, peer_reference, codec, {now} AS checked_at";
 
+const MOST_UNSETTLED: u32 = 100_000;
+
 /// Reads and mends the claims of every operation.
 #[derive(Clone, Debug, Default)]
 pub struct Claims {
@@ -24,7 +26,7 @@ pub struct Claims {
 }
 
 /// A claim, without its payloads.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Claim {
     /// The claim id.
@@ -36,10 +38,13 @@ pub struct Claim {
     /// How far it has come.
     pub state: State,
     /// When the key was first seen.
+    #[serde(serialize_with = "crate::time::serialize_time")]
     pub created_at: SystemTime,
     /// When the result was stored.
+    #[serde(serialize_with = "crate::time::serialize_optional_time")]
     pub completed_at: Option<SystemTime>,
     /// From when it may be pruned.
+    #[serde(serialize_with = "crate::time::serialize_optional_time")]
     pub expires_at: Option<SystemTime>,
     /// How many holders an external claim has had.
     pub attempts: Option<u64>,
@@ -52,7 +57,8 @@ pub struct Claim {
 }
 
 /// How far a claim has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum State {
     /// Its result is stored.
@@ -78,7 +84,7 @@ impl State {
 }
 
 /// A peer's answer that disagrees with a stored result, such as a capture after a decline.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Contradiction {
     /// The claim whose result is in doubt. It may have been pruned since.
@@ -90,11 +96,12 @@ pub struct Contradiction {
     /// What is stored, and what the peer said.
     pub detail: String,
     /// When the answer came.
+    #[serde(serialize_with = "crate::time::serialize_time")]
     pub created_at: SystemTime,
 }
 
 /// The size of the core's tables.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// All claims.
@@ -142,6 +149,28 @@ impl Claims {
         read_all(select.bind(i64::from(limit)).scanning(), db).await
     }
 
+    /// A page of the unfinished external claims, oldest first, of one partition or of all. Start with
+    /// `Uuid::nil()`, and go on with the last one's id. It reads no finished claim, and of over 100,000
+    /// unfinished ones it sees only those that have waited longest.
+    pub async fn unsettled(
+        &self,
+        db: &impl Db,
+        partition: Option<&Partition>,
+        after: Uuid,
+        limit: u32,
+    ) -> Result<Vec<Claim>, Error> {
+        let of_partition = if partition.is_some() { "AND partition_name = ?" } else { "" };
+        // The inner order and limit keep the planner on the leases' index, away from the ids'.
+        let text = format!(
+            "SELECT * FROM (SELECT {COLUMNS} FROM {{onetime_claims}} WHERE lease_until IS NOT NULL ORDER BY lease_until LIMIT {MOST_UNSETTLED}) \
+             AS leased WHERE claim_id > ? {of_partition} ORDER BY claim_id LIMIT {limit}"
+        );
+        let select = Sql::new(&self.schema, text)
+            .bind(after)
+            .bind_all(partition.map(|partition| partition.as_str().into()));
+        read_all(select, db).await
+    }
+
     /// A claim's stored response or, while it is unfinished, the request that it keeps.
     pub async fn payload(&self, db: &impl Db, id: Uuid) -> Result<Option<Vec<u8>>, Error> {
         let text = "SELECT response, context FROM {onetime_claims} WHERE claim_id = ?";
@@ -187,8 +216,27 @@ impl Claims {
         db: &impl Db,
         limit: u32,
     ) -> Result<Vec<Contradiction>, Error> {
-        let text = "SELECT id, operation, partition_name, detail, created_at FROM {onetime_contradictions} ORDER BY id LIMIT ?";
-        let rows = Sql::new(&self.schema, text).bind(i64::from(limit)).rows(db).await?;
+        self.contradictions_from(db, None, Uuid::nil(), limit).await
+    }
+
+    /// A page of [`contradictions`](Self::contradictions), of one partition or of all, starting with the
+    /// claim `from` or the next after it.
+    pub async fn contradictions_from(
+        &self,
+        db: &impl Db,
+        partition: Option<&Partition>,
+        from: Uuid,
+        limit: u32,
+    ) -> Result<Vec<Contradiction>, Error> {
+        let of_partition = if partition.is_some() { "AND partition_name = ?" } else { "" };
+        let text = format!(
+            "SELECT id, operation, partition_name, detail, created_at FROM {{onetime_contradictions}} \
+             WHERE id >= ? {of_partition} ORDER BY id LIMIT {limit}"
+        );
+        let select = Sql::new(&self.schema, text)
+            .bind(from)
+            .bind_all(partition.map(|partition| partition.as_str().into()));
+        let rows = select.rows(db).await?;
         let read = |row: &QueryResult| {
             Ok(Contradiction {
                 claim_id: row.try_get("", "id")?,

@@ -3,6 +3,7 @@
 #[cfg(feature = "axum")]
 pub use crate::http::{
     body::{read_body, read_response_body},
+    origin::is_from_elsewhere,
     route::{FinalResponse, ProvisionalResponse, RouteOptions, within},
 };
 pub use crate::{
@@ -29,7 +30,7 @@ pub use crate::{
         guard::{Guard, require_guards},
         rows::{Rows, Upkeep},
     },
-    time::{from_stored_time, millis, to_stored_time},
+    time::{from_stored_time, millis, serialize_optional_time, serialize_time, to_stored_time},
     tx::{
         connection::run_to_end,
         db::join,

@@ -3,6 +3,8 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use serde::Serializer;
+
 /// The application's clock, which judges signatures' ages and links' expiry. The default is
 /// the system's.
 ///
@@ -53,6 +55,24 @@ pub fn millis(duration: Duration) -> i64 {
 /// A time as the tables hold it: milliseconds since the Unix epoch.
 pub fn to_stored_time(time: SystemTime) -> i64 {
     millis(time.duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+/// Writes a record's time in RFC 3339, for `serialize_with`. That form ends with the year 9999.
+pub fn serialize_time<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    const LAST_MILLISECOND: i64 = 253_402_300_799_999;
+    let time = from_stored_time(to_stored_time(*time).min(LAST_MILLISECOND));
+    serializer.collect_str(&humantime::format_rfc3339_millis(time))
+}
+
+/// As [`serialize_time`], for a time that may be absent.
+pub fn serialize_optional_time<S: Serializer>(
+    time: &Option<SystemTime>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    match time {
+        Some(time) => serialize_time(time, serializer),
+        None => serializer.serialize_none(),
+    }
 }
 
 /// The inverse of [`to_stored_time`].

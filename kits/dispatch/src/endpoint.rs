@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use onetime::{Error, ErrorKind, kit};
 use sea_orm::QueryResult;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use uuid::Uuid;
 
 /// A customer's receiver, without its secrets. As JSON, its times are in RFC 3339.
@@ -28,10 +28,10 @@ pub struct Endpoint {
     /// Why not: `gone` after a 410, `failing` after days of failure, or `requested`.
     pub disabled_reason: Option<String>,
     /// Since when every attempt has failed.
-    #[serde(serialize_with = "optional_time")]
+    #[serde(serialize_with = "kit::serialize_optional_time")]
     pub failing_since: Option<SystemTime>,
     /// When it was made.
-    #[serde(serialize_with = "time")]
+    #[serde(serialize_with = "kit::serialize_time")]
     pub created_at: SystemTime,
 }
 
@@ -41,6 +41,9 @@ pub struct Endpoint {
 pub struct Attempt {
     /// Its id. Ids are in order of time.
     pub id: Uuid,
+    /// The partition's name. It is left out of the JSON, which customers see.
+    #[serde(skip)]
+    pub partition: String,
     /// The endpoint.
     pub endpoint_id: Uuid,
     /// The event, which the receiver sees as `webhook-id`.
@@ -61,7 +64,7 @@ pub struct Attempt {
     #[debug(skip)]
     pub answer: String,
     /// When it ended.
-    #[serde(serialize_with = "time")]
+    #[serde(serialize_with = "kit::serialize_time")]
     pub attempted_at: SystemTime,
 }
 
@@ -87,12 +90,13 @@ impl Endpoint {
 }
 
 impl Attempt {
-    pub(crate) const COLUMNS: &str = "id, endpoint_id, event_id, event_type, message_id, outcome, status, duration_ms, answer, attempted_at";
+    pub(crate) const COLUMNS: &str = "id, partition_name, endpoint_id, event_id, event_type, message_id, outcome, status, duration_ms, answer, attempted_at";
 
     pub(crate) fn read(row: &QueryResult) -> Result<Self, Error> {
         let status = u16::try_from(row.try_get::<i32>("", "status")?);
         Ok(Self {
             id: row.try_get("", "id")?,
+            partition: row.try_get("", "partition_name")?,
             endpoint_id: row.try_get("", "endpoint_id")?,
             event_id: row.try_get("", "event_id")?,
             event_type: row.try_get("", "event_type")?,
@@ -110,15 +114,4 @@ impl Attempt {
 /// Neither an event's type nor a header's name can hold a space.
 pub(crate) fn words(row: &QueryResult, column: &str) -> Result<Vec<String>, Error> {
     Ok(row.try_get::<String>("", column)?.split_whitespace().map(Into::into).collect())
-}
-
-fn time<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&humantime::format_rfc3339_millis(*time))
-}
-
-fn optional_time<S: Serializer>(at: &Option<SystemTime>, serializer: S) -> Result<S::Ok, S::Error> {
-    match at {
-        Some(at) => time(at, serializer),
-        None => serializer.serialize_none(),
-    }
 }

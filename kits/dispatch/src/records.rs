@@ -16,6 +16,12 @@ pub struct DispatchRecords {
 }
 
 impl DispatchRecords {
+    /// The outbox's topic for events on their way to endpoints.
+    pub const TOPIC: &str = "onetime.dispatch";
+
+    /// The header of such a message that holds its event's id.
+    pub const EVENT_ID_HEADER: &str = "onetime-event-id";
+
     /// The tables in the default schema.
     pub fn new() -> Self {
         Self::default()
@@ -31,6 +37,32 @@ impl DispatchRecords {
         let select =
             self.select("partition_name = ? ORDER BY endpoint_id").bind(partition.as_str());
         select.rows(db).await?.iter().map(Endpoint::read).collect()
+    }
+
+    /// A page of all partitions' endpoints, oldest first, starting with the id `from` or the next after it.
+    pub async fn list_all(
+        &self,
+        db: &impl Db,
+        from: Uuid,
+        limit: u32,
+    ) -> Result<Vec<Endpoint>, Error> {
+        let select = self.select("endpoint_id >= ? ORDER BY endpoint_id LIMIT ?").bind(from);
+        select.bind(i64::from(limit)).rows(db).await?.iter().map(Endpoint::read).collect()
+    }
+
+    /// The latest attempts to send an event, to any endpoint of any partition.
+    pub async fn attempts_of_event(
+        &self,
+        db: &impl Db,
+        event_id: Uuid,
+        limit: u32,
+    ) -> Result<Vec<Attempt>, Error> {
+        let text = format!(
+            "SELECT {} FROM {{{ATTEMPTS}}} WHERE event_id = ? ORDER BY attempted_at DESC, id DESC LIMIT ?",
+            Attempt::COLUMNS,
+        );
+        let select = Sql::new(&self.schema, text).bind(event_id).bind(i64::from(limit));
+        select.rows(db).await?.iter().map(Attempt::read).collect()
     }
 
     /// One of a partition's endpoints. Another partition's is `not_found`.

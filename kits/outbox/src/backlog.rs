@@ -19,7 +19,7 @@ const OLDEST_SAMPLE: i64 = 1000;
 const MAX_TOPICS: usize = 1000;
 
 /// The backlog.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// Messages that are [`State::Pending`].
@@ -29,11 +29,12 @@ pub struct Stats {
     /// Messages that are [`State::Dead`].
     pub dead: u64,
     /// How long ago the oldest pending message could first have been sent.
+    #[serde(rename = "oldest_pending_seconds", serialize_with = "whole_seconds")]
     pub oldest_pending: Duration,
 }
 
 /// One topic's backlog.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct TopicStats {
     /// The topic.
@@ -41,9 +42,17 @@ pub struct TopicStats {
     /// Messages that are [`State::Pending`], counted up to 100,000.
     pub pending: u64,
     /// The longest wait among the 1,000 that are due first.
+    #[serde(rename = "oldest_pending_seconds", serialize_with = "whole_seconds")]
     pub oldest_pending: Duration,
     /// Whether it is [paused](Outbox::pause).
     pub paused: bool,
+}
+
+fn whole_seconds<S: serde::Serializer>(
+    duration: &Duration,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(duration.as_secs())
 }
 
 /// The order of the index that holds just the messages in this state, unless that is by id.

@@ -1,6 +1,6 @@
 //! Reading and mending messages.
 
-use std::time::SystemTime;
+use std::{collections::BTreeMap, time::SystemTime};
 
 use onetime::{
     Db, Error, InTransaction,
@@ -15,12 +15,15 @@ use crate::{
     checked::check_topic,
     content::StoredContent,
     filter::{DISCARDABLE, RETRYABLE},
+    relay::copies_topic,
     store::{logical_keys, statements::later, topics},
 };
 
 /// The columns of a [`Status`].
 const STATUS: &str = "id, claim_id, partition_name, topic, state, ordinal, attempts, created_at, \
             CASE WHEN lease_id IS NULL THEN due_at ELSE lease_until END AS due_at, finished_at, last_error";
+
+type Headers = BTreeMap<String, String>;
 
 /// What a change does with its messages' logical keys.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,9 +41,18 @@ impl Outbox {
 
     /// A message's payload. A sealed one needs the [keyring](Self::keyring).
     pub async fn payload(&self, db: &impl Db, id: Uuid) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.content(db, id).await?.map(|(_, payload)| payload))
+    }
+
+    /// A message's headers. Those of a sealed one need the [keyring](Self::keyring).
+    pub async fn headers(&self, db: &impl Db, id: Uuid) -> Result<Option<Headers>, Error> {
+        Ok(self.content(db, id).await?.map(|(headers, _)| headers))
+    }
+
+    async fn content(&self, db: &impl Db, id: Uuid) -> Result<Option<(Headers, Vec<u8>)>, Error> {
         let select = self.select(StoredContent::COLUMNS, &Filter::all().id(id), "");
-        let Some(content) = select.one::<StoredContent>(db).await? else { return Ok(None) };
-        Ok(Some(content.open(self.keyring.as_ref())?.1))
+        let stored = select.one::<StoredContent>(db).await?;
+        stored.map(|content| content.open(self.keyring.as_ref())).transpose()
     }
 
     /// The first messages that match, in order of id, which is roughly of age.
@@ -156,6 +168,20 @@ impl Outbox {
         let was_paused = topics::resume(pool, &self.table.schema, topic).await?;
         self.wake.for_pauses(self.schema_now().name());
         Ok(was_paused)
+    }
+
+    /// Starts making copies for a [subscriber](crate::Topic::subscriber) before its relay has done so.
+    /// Call it for a new schema, whose first messages a subscriber in another service could miss.
+    pub async fn subscribe(
+        &self,
+        db: &impl Db,
+        topic: &str,
+        subscriber: &str,
+    ) -> Result<(), Error> {
+        check_topic(topic)
+            .and(check_topic(subscriber))
+            .and(check_topic(&copies_topic(topic, subscriber)))?;
+        topics::subscribe(db, &self.table.schema, topic, subscriber).await
     }
 
     /// Stops making copies for a [subscriber](crate::Topic::subscriber), until a relay that has it

@@ -5,7 +5,8 @@ use sea_orm::QueryResult;
 use uuid::Uuid;
 
 /// How far a message has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum State {
     /// It is due, delayed, being delivered or backing off.
@@ -48,7 +49,7 @@ impl std::str::FromStr for State {
 }
 
 /// A message's delivery state, without its payload.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Status {
     /// The message's id.
@@ -66,10 +67,13 @@ pub struct Status {
     /// Attempts since it was enqueued or last retried by an operator.
     pub attempts: u32,
     /// When it was enqueued.
+    #[serde(serialize_with = "kit::serialize_time")]
     pub created_at: SystemTime,
     /// When a pending message is next tried, or its lease ends.
+    #[serde(serialize_with = "kit::serialize_optional_time")]
     pub due_at: Option<SystemTime>,
     /// When it was delivered or discarded.
+    #[serde(serialize_with = "kit::serialize_optional_time")]
     pub finished_at: Option<SystemTime>,
     /// The reason for the latest failure, in the handler's words.
     pub last_error: Option<String>,

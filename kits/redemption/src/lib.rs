@@ -37,6 +37,7 @@ mod link;
 mod links;
 #[cfg(feature = "axum")]
 mod page;
+mod record;
 mod records;
 #[cfg(feature = "axum")]
 mod route;
@@ -49,6 +50,7 @@ pub use link::{Issued, Link, MAX_DATA_BYTES, NewLink};
 pub use links::Links;
 #[cfg(feature = "axum")]
 pub use page::{Field, Page, Text, escape};
+pub use record::LinkRecord;
 pub use records::{Filter, LinkRecords, Stats};
 #[cfg(feature = "axum")]
 pub use route::{Browser, Route};

@@ -7,7 +7,7 @@ use onetime::{
 use sea_orm::Value;
 use uuid::Uuid;
 
-use crate::store::VALID;
+use crate::{record::LinkRecord, store::VALID};
 
 /// The links of every purpose, for an operator. It needs no secret, and can make no token.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,7 @@ pub struct Filter {
 }
 
 /// The size of the links' table.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// All links.
@@ -63,6 +63,23 @@ impl Filter {
         self.and("partition_name = ?", partition.as_str())
     }
 
+    /// Only those that can be redeemed, by the database's clock.
+    pub fn valid(self) -> Self {
+        Self {
+            condition: format!("{} AND {}", self.condition, VALID.replace('?', "{now}")),
+            ..self
+        }
+    }
+
+    /// Only those that come after this one in a [list](LinkRecords::list), for paging.
+    pub fn older_than(self, link: &LinkRecord) -> Self {
+        let created_at = kit::to_stored_time(link.created_at);
+        let mut older =
+            self.and("created_at <= ?", created_at).and("(created_at < ? OR id < ?)", created_at);
+        older.values.push(link.id.into());
+        older
+    }
+
     pub(crate) fn except(self, id: Uuid) -> Self {
         self.and("id <> ?", id)
     }
@@ -90,6 +107,29 @@ impl LinkRecords {
     #[must_use]
     pub fn schema(self, schema: Schema) -> Self {
         Self { schema, ..self }
+    }
+
+    /// The newest of these links, in any state. Unless the filter names an id or a subject, this
+    /// reads the whole table.
+    pub async fn list(
+        &self,
+        db: &impl Db,
+        links: &Filter,
+        limit: u32,
+    ) -> Result<Vec<LinkRecord>, Error> {
+        let text = format!(
+            "SELECT {} FROM {{onetime_links}} WHERE {} ORDER BY created_at DESC, id DESC LIMIT {limit}",
+            LinkRecord::COLUMNS,
+            links.condition,
+        );
+        let select = Sql::new(&self.schema, text).bind_all(links.values.iter().cloned());
+        select
+            .scanning()
+            .rows(db)
+            .await?
+            .iter()
+            .map(|row| LinkRecord::read(row, self.now()))
+            .collect()
     }
 
     /// How many of these links are valid, and so would be revoked.

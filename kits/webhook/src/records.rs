@@ -19,11 +19,13 @@ pub struct WebhookRecords {
 }
 
 /// One delivery of one event.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct LoggedDelivery {
     /// The id for [`Webhooks::run_again`].
     pub id: Uuid,
+    /// The partition's name.
+    pub partition: String,
     /// The provider's name.
     pub provider: String,
     /// The endpoint's name.
@@ -35,6 +37,7 @@ pub struct LoggedDelivery {
     /// `handled`, `duplicate`, `ignored`, `changed`, `failed`, `run_again`, or the code of an error of ours.
     pub outcome: String,
     /// When its outcome was known.
+    #[serde(serialize_with = "kit::serialize_time")]
     pub received_at: SystemTime,
     /// Whether it can be run again.
     pub has_body: bool,
@@ -65,14 +68,30 @@ impl WebhookRecords {
         event_id: Option<&str>,
         limit: u32,
     ) -> Result<Vec<LoggedDelivery>, Error> {
+        self.deliveries_before(db, Some(partition), event_id, Uuid::max(), limit).await
+    }
+
+    /// A page of [`deliveries`](Self::deliveries), of one partition or of all. Start with `Uuid::max()`,
+    /// and go on with the last one's id.
+    pub async fn deliveries_before(
+        &self,
+        db: &impl Db,
+        partition: Option<&Partition>,
+        event_id: Option<&str>,
+        before: Uuid,
+        limit: u32,
+    ) -> Result<Vec<LoggedDelivery>, Error> {
+        let of_partition = if partition.is_some() { "AND partition_name = ?" } else { "" };
         let of_event = if event_id.is_some() { "AND event_hash = ?" } else { "" };
         let text = format!(
-            "SELECT id, provider, endpoint, event_id, kind, outcome, received_at, event IS NOT NULL AS has_body \
-             FROM {{{DELIVERIES}}} WHERE partition_name = ? {of_event} ORDER BY id DESC LIMIT {limit}"
+            "SELECT id, partition_name, provider, endpoint, event_id, kind, outcome, received_at, event IS NOT NULL AS has_body \
+             FROM {{{DELIVERIES}}} WHERE id < ? {of_partition} {of_event} ORDER BY id DESC LIMIT {limit}"
         );
-        let hash = event_id.map(|id| Value::from(&event_hash(id)[..]));
+        let select = Sql::new(&self.schema, text)
+            .bind(before)
+            .bind_all(partition.map(|partition| partition.as_str().into()));
         let rows =
-            Sql::new(&self.schema, text).bind(partition.as_str()).bind_all(hash).rows(db).await?;
+            select.bind_all(event_id.map(|id| Value::from(&event_hash(id)[..]))).rows(db).await?;
         rows.iter().map(read).collect()
     }
 }
@@ -80,6 +99,7 @@ impl WebhookRecords {
 fn read(row: &QueryResult) -> Result<LoggedDelivery, Error> {
     Ok(LoggedDelivery {
         id: row.try_get("", "id")?,
+        partition: row.try_get("", "partition_name")?,
         provider: row.try_get("", "provider")?,
         endpoint: row.try_get("", "endpoint")?,
         event_id: row.try_get("", "event_id")?,

@@ -1,8 +1,8 @@
 use axum::http::{header, request::Parts};
 
-/// Whether a form elsewhere sent this request. It could log the visitor in to an account of its
-/// choice. Clients that are not browsers send neither header.
-pub(super) fn is_from_elsewhere(request: &Parts, own_origin_only: bool) -> bool {
+/// Whether a page of another site sent this request or, with `own_origin_only`, one of another
+/// origin. Clients that are not browsers send neither header.
+pub fn is_from_elsewhere(request: &Parts, own_origin_only: bool) -> bool {
     match request.headers.get("sec-fetch-site") {
         Some(site) if own_origin_only => site != "same-origin" && site != "none",
         Some(site) => site == "cross-site",

@@ -17,11 +17,11 @@ use super::{
 };
 use crate::endpoint::words;
 
-pub(crate) const TOPIC: &str = "onetime.dispatch";
+pub(crate) const TOPIC: &str = crate::DispatchRecords::TOPIC;
 
 // A message's headers.
 pub(super) const ENDPOINT: &str = "onetime-endpoint";
-pub(super) const EVENT_ID: &str = "onetime-event-id";
+pub(super) const EVENT_ID: &str = crate::DispatchRecords::EVENT_ID_HEADER;
 pub(super) const EVENT_TYPE: &str = "onetime-event-type";
 
 const MAX_EVENT_BYTES: usize = 1 << 20;

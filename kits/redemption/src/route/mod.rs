@@ -2,7 +2,6 @@
 
 mod cookies;
 mod failure;
-mod origin;
 mod serve;
 mod service;
 mod visit;

@@ -15,7 +15,6 @@ use super::{
     Respond, Route, Success,
     cookies::{FORGET_THE_FORM, VISIT},
     failed,
-    origin::is_from_elsewhere,
     service::{Effect, Service, Stop},
     visit::{Answer, Earlier, Kept, Visit, input_digest},
 };
@@ -98,7 +97,8 @@ impl<S: Clone + Send + Sync + 'static, T: Send + 'static, L: Send + 'static> Rou
     }
 
     async fn submit(&self, call: &mut Call<S, T, L>, mut body: Body) -> Result<Response, Stop> {
-        if is_from_elsewhere(&call.request, self.pages.own_origin_only) {
+        // A form elsewhere could log the visitor in to an account of its choice.
+        if kit::is_from_elsewhere(&call.request, self.pages.own_origin_only) {
             return Err(Stop::PostedFromElsewhere);
         }
         let mut visit = Self::visit(call).await?;
