@@ -25,7 +25,13 @@ use crate::{HOUR, once};
 suite!(every: [nothing_private_is_shown_and_keys_are_not_stored, a_peers_status_is_logged, metrics_count_by_operation_and_outcome]);
 
 #[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
+pub struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl Log {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0.lock().unwrap()).into_owned()
+    }
+}
 
 impl std::io::Write for Log {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
@@ -37,7 +43,7 @@ impl std::io::Write for Log {
 }
 
 /// All that onetime has traced in this process. A subscriber per test would miss spawned tasks.
-fn log() -> &'static Log {
+pub fn log() -> &'static Log {
     static LOG: OnceLock<Log> = OnceLock::new();
     LOG.get_or_init(|| {
         let log = Log::default();
@@ -219,7 +225,12 @@ async fn metrics_count_by_operation_and_outcome(t: &TestDb) {
 
     let mut found = std::collections::HashMap::new();
     for (key, _, _, value) in recorder.snapshotter().snapshot().into_vec() {
-        let labels: Vec<_> = key.key().labels().map(|label| label.value()).collect();
+        let labels: Vec<_> = key
+            .key()
+            .labels()
+            .filter(|label| label.key() != "schema")
+            .map(|label| label.value())
+            .collect();
         let number = match value {
             DebugValue::Counter(count) => count as f64,
             DebugValue::Gauge(level) => level.0,

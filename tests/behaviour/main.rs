@@ -2,6 +2,7 @@
 
 mod atomicity;
 mod batches;
+mod console;
 mod discretion;
 mod dispatch;
 mod dispatch_routes;

@@ -8,6 +8,7 @@ macro_rules! pages {
 
 pages! {
     readme "README"
+    console "docs/console"
     dispatch "docs/dispatch"
     entities "docs/entities"
     errors "docs/errors"
@@ -23,6 +24,7 @@ pages! {
     outbox "docs/outbox"
     payments "docs/payments"
     relay "docs/relay"
+    schemas "docs/schemas"
     sealing "docs/sealing"
     transactions "docs/transactions"
     webhook_providers "docs/webhook-providers"

@@ -2,11 +2,10 @@ use std::time::{Duration, SystemTime};
 
 use onetime::{
     Error, ErrorKind,
-    claims::State,
     kit::{self, Engine, Sql},
 };
 
-use crate::Admin;
+use crate::{Admin, counts::CLAIMS_ENDS, sample::End};
 
 const MAX_SKEW: Duration = Duration::from_secs(5);
 const MAX_TIME_AHEAD: Duration = Duration::from_secs(5 * 60);
@@ -36,7 +35,7 @@ const TABLES: &[(&str, Option<&str>)] = &[
 ];
 
 /// The result of one of the [doctor](Admin::doctor)'s checks.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// The check's stable name.
@@ -59,8 +58,13 @@ impl Finding {
 }
 
 impl Admin {
-    /// Checks the database's health. It changes nothing, and reads whole tables.
+    /// Checks the database's health. It changes nothing, and reads whole tables unless it is [sampling](Self::sampling).
     pub async fn doctor(&self) -> Result<Vec<Finding>, Error> {
+        self.findings(true).await
+    }
+
+    /// The check of writing takes SQLite's write lock, and fails for a database user who may only read.
+    pub(crate) async fn findings(&self, checks_writing: bool) -> Result<Vec<Finding>, Error> {
         let missing =
             self.migrator().status(&self.db).await?.iter().filter(|step| !step.applied).count();
         let absent = self.migrator().missing(&self.db).await?.join(", ");
@@ -77,25 +81,29 @@ impl Admin {
         ];
         findings.extend(self.unfinished().await?);
         findings.extend(self.backlog().await?);
-        findings.extend([
-            self.structure(&absent).await?,
-            self.writable().await?,
-            self.future_times().await?,
-            self.contradictions().await?,
-        ]);
+        findings.push(self.structure(&absent).await?);
+        if checks_writing {
+            findings.push(self.writable().await?);
+        }
+        findings.extend([self.future_times().await?, self.contradictions().await?]);
         Ok(findings)
     }
 
     async fn contradictions(&self) -> Result<Finding, Error> {
-        let count = self.count("{onetime_contradictions}").await?;
+        let count = self.count(End::of("onetime_contradictions", "id")).await?;
         let advice = "A peer's later answer disagrees with what your books say. See `onetime claim \
             contradictions`, put each right by hand, and then dismiss it.";
-        Ok(Finding::new("contradictions", format!("{count} not dismissed"), count > 0, advice))
+        Ok(Finding::new(
+            "contradictions",
+            format!("{} not dismissed", self.amount(count)),
+            count > 0,
+            advice,
+        ))
     }
 
     async fn structure(&self, absent: &str) -> Result<Finding, Error> {
         let mut faults = Vec::from_iter((!absent.is_empty()).then(|| format!("missing {absent}")));
-        if self.count("{onetime_never}").await? > 0 {
+        if self.count(End::of("onetime_never", "id")).await? > 0 {
             faults.push("onetime_never has rows, which disarm the guards".into());
         }
         let advice = "Make the tables match those that `onetime migrate up` creates in an empty \
@@ -136,26 +144,16 @@ impl Admin {
 
     async fn future_times(&self) -> Result<Finding, Error> {
         let future = format!("{{now}} + {}", kit::millis(MAX_TIME_AHEAD));
-        let mut ahead = 0;
-        for rows in [
-            format!("{{onetime_claims}} WHERE completed_at IS NULL AND created_at > {future}"),
-            format!(
-                "{{onetime_outbox}} WHERE finished_at IS NULL AND created_at > {future} AND due_at > {future}"
-            ),
-        ] {
-            ahead += self.count(&rows).await?;
-        }
+        let claims = format!("completed_at IS NULL AND created_at > {future}");
+        let messages =
+            format!("finished_at IS NULL AND created_at > {future} AND due_at > {future}");
+        let ends = [End::PENDING, End::of("onetime_outbox", "id DESC")];
+        let ahead = self.count_where(&CLAIMS_ENDS, &claims).await?
+            + self.count_where(&ends, &messages).await?;
         let advice = "The database's clock was ahead when these were written, so they wait for a \
             time that it has not reached. `onetime outbox retry --state pending` sends the messages now.";
         let observed = format!("{ahead} unfinished claims and messages from the future");
         Ok(Finding::new("future_times", observed, ahead > 0, advice))
-    }
-
-    async fn count(&self, rows: &str) -> Result<i64, Error> {
-        Sql::new(&self.schema, format!("SELECT COUNT(*) FROM {rows}"))
-            .scanning()
-            .number(&self.db)
-            .await
     }
 
     async fn clock(&self) -> Result<Finding, Error> {
@@ -196,42 +194,58 @@ impl Admin {
     async fn pruning(&self) -> Result<Finding, Error> {
         let mut overdue = 0;
         let lag = kit::millis(MAX_PRUNING_LAG);
-        for (table, expiry) in TABLES {
-            if let Some(expiry) = expiry {
-                overdue +=
-                    self.count(&format!("{{{table}}} WHERE {expiry} < {{now}} - {lag}")).await?;
-            }
+        for &(table, expiry) in TABLES {
+            let Some(expiry) = expiry else { continue };
+            let is_overdue = format!("{expiry} < {{now}} - {lag}");
+            overdue += match table {
+                "onetime_claims" => {
+                    self.count_where(&[End::of(table, "earliest_expiry")], &is_overdue).await?
+                }
+                "onetime_outbox" => {
+                    self.count(
+                        End::of(table, expiry)
+                            .only(&format!("finished_at IS NOT NULL AND {is_overdue}")),
+                    )
+                    .await?
+                }
+                _ => self.count(End::of(table, expiry).only(&is_overdue)).await?,
+            };
         }
         let advice =
             "Spawn `Maintenance` with each kit in the application, or run `onetime prune`.";
         Ok(Finding::new(
             "pruning",
-            format!("{overdue} rows expired over an hour ago"),
+            format!("{} rows expired over an hour ago", self.amount(overdue)),
             overdue > 0,
             advice,
         ))
     }
 
     async fn unfinished(&self) -> Result<[Finding; 2], Error> {
-        const SAMPLE: u32 = 1000;
-        let claims = self.claims().unfinished(&self.db, SAMPLE).await?;
-        let stuck = claims
-            .iter()
-            .filter(|claim| claim.state == State::Abandoned || claim.age() > MAX_UNSETTLED_AGE);
-        let stuck = stuck.count();
-        let more = if stuck == SAMPLE as usize { " or more" } else { "" };
-        let spends = self.claims().stats(&self.db).await?.abandoned_nonces
-            + self.links().stats(&self.db).await?.abandoned;
+        let is_stuck = format!(
+            "completed_at IS NULL AND (lease_until IS NULL OR created_at < {{now}} - {})",
+            kit::millis(MAX_UNSETTLED_AGE),
+        );
+        let stuck = self.count_where(&CLAIMS_ENDS, &is_stuck).await?;
+        let mut spends = 0;
+        for newest in
+            [End::of("onetime_nonces", "expires_at DESC"), End::of("onetime_links", "id DESC")]
+        {
+            spends += self.count_where(&[newest], "guard IS NOT NULL").await?;
+        }
         Ok([
             Finding::new(
                 "unfinished_claims",
-                format!("{stuck}{more} abandoned, or unsettled for over an hour"),
+                format!("{} abandoned, or unsettled for over an hour", self.amount(stuck)),
                 stuck > 0,
                 "Run the sweep. See `onetime claim list`, and release a claim only if its effect did not happen.",
             ),
             Finding::new(
                 "unfinished_spends",
-                format!("{spends} nonces and links abandoned"),
+                format!(
+                    "{spends} nonces and links abandoned{}",
+                    if self.is_sampling { ", among the newest" } else { "" }
+                ),
                 spends > 0,
                 "The application committed after a cancelled call: use `onetime::transaction`. \
                  These stay unusable until they are pruned.",
@@ -240,22 +254,28 @@ impl Admin {
     }
 
     async fn backlog(&self) -> Result<[Finding; 2], Error> {
-        let stats = self.outbox().stats(&self.db).await?;
+        let (pending, dead) = (self.count(End::PENDING).await?, self.count(End::DEAD).await?);
+        let oldest = match self.is_sampling {
+            true => self
+                .pending_by_topic(None)
+                .await?
+                .iter()
+                .map(|topic| topic.oldest)
+                .max()
+                .unwrap_or_default(),
+            false => self.outbox().stats(&self.db).await?.oldest_pending,
+        };
         Ok([
             Finding::new(
                 "outbox",
-                format!(
-                    "{} pending, the oldest for {} s",
-                    stats.pending,
-                    stats.oldest_pending.as_secs()
-                ),
-                stats.oldest_pending > MAX_PENDING_AGE,
+                format!("{} pending, the oldest for {} s", self.amount(pending), oldest.as_secs()),
+                oldest > MAX_PENDING_AGE,
                 "See `onetime outbox list --state pending`: with no attempts, the topic is paused or no relay handles it.",
             ),
             Finding::new(
                 "dead_letters",
-                format!("{} dead", stats.dead),
-                stats.dead > 0,
+                format!("{} dead", self.amount(dead)),
+                dead > 0,
                 "See `onetime outbox list --state dead`, then retry or discard them.",
             ),
         ])

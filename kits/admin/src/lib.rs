@@ -1,4 +1,4 @@
-//! The operator's view of all of onetime's tables, and the `onetime` command line over it.
+//! The operator's view of all of onetime's tables, with a web console and the `onetime` command line.
 //!
 //! ```
 //! # #[tokio::main] async fn main() -> Result<(), onetime::Error> {
@@ -14,11 +14,16 @@
 //! # Features
 //!
 //! - `cli` (default): the `onetime` binary, with all three drivers and rustls. Turn it off to
-//!   build an admin page on the library alone.
+//!   use the library alone.
+//! - `console`: `Admin::console`, web pages for support staff, as an axum router.
 
+#[cfg(feature = "console")]
+mod console;
+mod counts;
 mod doctor;
+mod sample;
 
-use onetime::{Maintenance, Schema, claims::Claims};
+use onetime::{Keyring, Maintenance, Schema, claims::Claims};
 use onetime_dispatch::DispatchRecords;
 use onetime_migration::Migrator;
 use onetime_outbox::Outbox;
@@ -26,6 +31,9 @@ use onetime_redemption::LinkRecords;
 use onetime_webhook::WebhookRecords;
 use sea_orm::DatabaseConnection;
 
+#[cfg(feature = "console")]
+pub use console::Visitor;
+pub use counts::Counts;
 pub use doctor::Finding;
 
 /// Hands out each crate's operator API, set up for one database and schema.
@@ -34,17 +42,30 @@ pub use doctor::Finding;
 pub struct Admin {
     db: DatabaseConnection,
     schema: Schema,
+    keyring: Option<Keyring>,
+    is_sampling: bool,
 }
 
 impl Admin {
     /// The tables in the default schema.
     pub fn new(db: DatabaseConnection) -> Self {
-        Self { db, schema: Schema::default() }
+        Self { db, schema: Schema::default(), keyring: None, is_sampling: false }
     }
 
     /// Uses the tables in this schema.
     pub fn schema(self, schema: Schema) -> Self {
         Self { schema, ..self }
+    }
+
+    /// Opens the messages that were sealed with this keyring.
+    pub fn keyring(self, keyring: Keyring) -> Self {
+        Self { keyring: Some(keyring), ..self }
+    }
+
+    /// Makes [`doctor`](Self::doctor) and [`counts`](Self::counts) look at samples of 10,000 rows
+    /// of large tables. By default they read whole tables.
+    pub fn sampling(self, is_sampling: bool) -> Self {
+        Self { is_sampling, ..self }
     }
 
     /// The pool, for the calls below.
@@ -64,7 +85,10 @@ impl Admin {
 
     /// Messages of every topic.
     pub fn outbox(&self) -> Outbox {
-        Outbox::new().schema(self.schema.clone())
+        self.keyring
+            .iter()
+            .cloned()
+            .fold(Outbox::new().schema(self.schema.clone()), Outbox::keyring)
     }
 
     /// Links of every purpose.

@@ -1,6 +1,7 @@
 //! The `onetime` command. It only parses and prints: the logic is in the libraries.
 
 mod claim;
+mod console;
 mod database;
 mod deliveries;
 mod endpoint;
@@ -43,6 +44,8 @@ enum Command {
     /// List, retry, discard and resend messages, and pause topics
     #[command(subcommand)]
     Outbox(outbox::Command),
+    /// Serve the web console on this machine, and print its address
+    Console(console::Command),
     /// List customers' endpoints and their attempts, and switch them off and on
     Endpoint(endpoint::Command),
     /// Check, make or send a signature with the secret in ONETIME_WEBHOOK_SECRET, or read the log
@@ -57,6 +60,7 @@ async fn main() -> ExitCode {
         match command {
             Command::Webhook(command) => command.run(&database, json).await,
             Command::Upkeep(command) => command.run(&database.connect().await?).await,
+            Command::Console(command) => command.run(database.connect().await?).await,
             Command::Endpoint(command) => command.run(&database.connect().await?).await,
             Command::Claim(command) => command.run(&database.connect().await?).await,
             Command::Outbox(command) => command.run(&database.connect().await?).await,

@@ -16,9 +16,9 @@ pub enum Command {
     #[command(subcommand)]
     Migrate(Migrate),
     /// Check the database's health, and say what to do
-    Doctor,
+    Doctor(Depth),
     /// Count claims, nonces, links and messages
-    Stats,
+    Stats(Depth),
     /// Revoke links
     #[command(subcommand)]
     Link(Link),
@@ -40,6 +40,13 @@ pub enum Command {
         #[command(flatten)]
         mode: DryRun,
     },
+}
+
+#[derive(clap::Args)]
+pub struct Depth {
+    /// Read whole tables, instead of samples of large ones
+    #[arg(long)]
+    exact: bool,
 }
 
 #[derive(clap::Args)]
@@ -92,8 +99,8 @@ impl Command {
         };
         Ok(Report::Done(match self {
             Self::Migrate(migrate) => return migrate.run(admin).await,
-            Self::Doctor => return doctor(admin).await,
-            Self::Stats => stats(admin).await?,
+            Self::Doctor(depth) => return doctor(&admin.clone().sampling(!depth.exact)).await,
+            Self::Stats(depth) => stats(&admin.clone().sampling(!depth.exact)).await?,
             Self::Link(link) => link.run(admin).await?,
             Self::Prune(mode) => deleted(&maintenance(&mode).prune().await?)
                 .change(mode.dry_run, "This reopens a replay window for keys past their retention: a retry runs again."),
@@ -176,22 +183,18 @@ async fn doctor(admin: &Admin) -> Result<Report, Error> {
 }
 
 async fn stats(admin: &Admin) -> Result<Record, Error> {
-    let db = admin.db();
-    let (core, links, outbox) = (
-        admin.claims().stats(db).await?,
-        admin.links().stats(db).await?,
-        admin.outbox().stats(db).await?,
-    );
+    let counts = admin.counts().await?;
     Ok(Record::default()
-        .with("claims", core.claims)
-        .with("unfinished_claims", core.unfinished_claims)
-        .with("nonces", core.nonces)
-        .with("links", links.links)
-        .with("valid_links", links.valid)
-        .with("pending_messages", outbox.pending)
-        .with("waiting_messages", outbox.waiting)
-        .with("dead_messages", outbox.dead)
-        .with("oldest_pending_seconds", outbox.oldest_pending.as_secs()))
+        .with("claims", counts.claims)
+        .with("unfinished_claims", counts.unfinished_claims)
+        .with("nonces", counts.nonces)
+        .with("links", counts.links)
+        .with("valid_links", counts.valid_links)
+        .with("pending_messages", counts.pending_messages)
+        .with("waiting_messages", counts.waiting_messages)
+        .with("dead_messages", counts.dead_messages)
+        .with("oldest_pending_seconds", counts.oldest_pending_seconds)
+        .with("exact", counts.exact))
 }
 
 fn deleted(tally: &Tally) -> Record {

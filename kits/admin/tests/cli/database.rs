@@ -277,7 +277,7 @@ async fn a_claim_committed_after_a_cancelled_call_is_reported(t: &TestDb) {
 
 async fn a_silent_connection_ends_the_command(t: &TestDb) {
     let proxy = Proxy::start(&t.url).await;
-    proxy.silence_after("COUNT(completed_at)");
+    proxy.silence_after("COUNT(*)");
     ran(onetime("stats --deadline 1s").env("DATABASE_URL", &proxy.url)).fails(3, "deadline");
 }
 

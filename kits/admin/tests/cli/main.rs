@@ -2,6 +2,7 @@
 
 #![cfg(feature = "cli")]
 
+mod console;
 mod database;
 mod webhook;
 
