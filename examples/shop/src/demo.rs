@@ -23,5 +23,12 @@ pub fn print(url: &str, settings: &Settings) -> Result<(), Error> {
     println!("curl {url}/events\n\nThen open the link from this one in a browser:\n");
     println!(r#"curl {url}/links -H 'Content-Type: application/json' -d '{{"subject":"user:1"}}'"#);
     println!("\nFor logins, codes and password resets, open {url}/");
+    match std::env::var("SHOP_ADMIN_PASSWORD").unwrap_or_default().is_empty() {
+        true => println!(
+            "The console is at {url}/admin, for admin with the password {}",
+            settings.admin_password
+        ),
+        false => println!("The console is at {url}/admin"),
+    }
     Ok(())
 }

@@ -72,6 +72,7 @@ async fn main() -> Result<(), BoxError> {
             .with(shop.outbox.clone())
             .with(shop.dispatch.clone())
             .with(shop.links.clone())
+            .with(onetime_webhook::WebhookRecords::new())
             .run(stopped()),
     );
 

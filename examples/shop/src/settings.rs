@@ -10,6 +10,7 @@ pub struct Settings {
     pub allowed_networks: Vec<String>,
     pub notify_url: Option<String>,
     pub notify_secret: String,
+    pub admin_password: String,
     pub link_secret: String,
     pub seal_secret: String,
     pub stripe_secret: String,
@@ -31,6 +32,10 @@ impl Settings {
                 .collect(),
             notify_url: var("SHOP_NOTIFY_URL").ok().filter(|url| !url.is_empty()),
             notify_secret: secret("SHOP_NOTIFY_SECRET")?,
+            admin_password: match var("SHOP_ADMIN_PASSWORD") {
+                Ok(password) if !password.is_empty() => password,
+                _ => secrets::random()?,
+            },
             link_secret: secret("SHOP_LINK_SECRET")?,
             seal_secret: secret("SHOP_SEAL_SECRET")?,
             stripe_secret: secret("SHOP_STRIPE_SECRET")?,

@@ -1,5 +1,6 @@
 //! One file for each recipe.
 
+mod admin;
 mod api_keys;
 mod charges;
 pub mod endpoints;
@@ -55,6 +56,7 @@ pub(crate) fn router(shop: &Shop, settings: &Settings) -> Result<Router, Error> 
         .merge(logins::routes(shop))
         .merge(sessions::routes())
         .merge(resets::routes(shop))
+        .merge(admin::routes(shop, settings))
         .merge(home::routes())
         .fallback(async || Error::new(ErrorKind::NotFound, "There is no such route."))
         .method_not_allowed_fallback(async || {

@@ -2,7 +2,7 @@
 
 use axum::{Json, Router, extract::State, response::IntoResponse, routing::get};
 use onetime::{Error, Partition, Tx};
-use onetime_webhook::{Endpoint, Event, Provider, Webhooks};
+use onetime_webhook::{Endpoint, Event, Log, Provider, Webhooks};
 use sea_orm::{ActiveModelTrait, EntityTrait, NotSet, QueryOrder, Set};
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use crate::{Shop, entities::event, settings::Settings};
 pub fn routes(shop: &Shop, settings: &Settings) -> Result<Router<Shop>, Error> {
     let webhook = |provider, secret: &str| {
         let hooks = Webhooks::new(provider, Endpoint::new(Partition::GLOBAL, [secret]))?;
-        Ok::<_, Error>(hooks.route(shop.db.clone(), record_event).build())
+        Ok::<_, Error>(hooks.log(Log::new()).route(shop.db.clone(), record_event).build())
     };
     Ok(Router::new()
         .route("/webhooks/stripe", webhook(Provider::stripe(), &settings.stripe_secret)?)

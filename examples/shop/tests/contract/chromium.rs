@@ -40,16 +40,20 @@ impl Chromium {
         let mut driver = Process::spawn(Command::new("chromedriver").arg("--port=0"));
         let port = driver.after("successfully on port ").await.unwrap();
         let sessions = format!("http://127.0.0.1:{}/session", port.trim_end_matches('.'));
-        let arguments = [
+        let mut arguments = vec![
             "--headless",
-            "--no-sandbox",
             "--disable-gpu",
+            "--hide-scrollbars",
             "--disable-dev-shm-usage",
             "--disable-background-networking",
             "--disable-component-update",
             "--no-proxy-server",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
+        // Chromium does not start as root with its sandbox on.
+        if Command::new("id").arg("-u").output().await.unwrap().stdout == b"0\n" {
+            arguments.push("--no-sandbox");
+        }
         let (allow, block) = (1, 2);
         let prefs = json!({ "profile.managed_default_content_settings.javascript": if scripts { allow } else { block } });
         let options = json!({ "args": arguments, "prefs": prefs });
@@ -105,27 +109,51 @@ impl Chromium {
         until("both submits are sent", async || self.wire.posts.load(SeqCst) == posts).await;
     }
 
-    /// Saves the page in several looks, if `ONETIME_SCREENSHOTS` names a folder.
+    /// Presses each key in turn.
+    pub async fn press(&self, keys: &str) {
+        let strokes = keys
+            .chars()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })));
+        let keyboard =
+            json!({ "type": "key", "id": "keyboard", "actions": Vec::from_iter(strokes) });
+        self.command("actions", json!({ "actions": [keyboard] })).await;
+    }
+
+    pub async fn evaluate(&self, expression: &str) -> Value {
+        self.command(
+            "execute/sync",
+            json!({ "script": format!("return {expression}"), "args": [] }),
+        )
+        .await
+    }
+
+    pub async fn devtools(&self, command: &str, parameters: Value) -> Value {
+        self.command("goog/cdp/execute", json!({ "cmd": command, "params": parameters })).await
+    }
+
+    /// Checks that the page needs no sideways scrolling in several looks, and saves each if
+    /// `ONETIME_SCREENSHOTS` names a folder.
     pub async fn photograph(&self, name: &str) {
-        let Ok(folder) = std::env::var("ONETIME_SCREENSHOTS") else { return };
-        let devtools =
-            |cmd, params| self.command("goog/cdp/execute", json!({ "cmd": cmd, "params": params }));
         for (look, width, feature, value) in [
             ("phone-light", 360, "prefers-color-scheme", "light"),
             ("phone-forced", 360, "forced-colors", "active"),
+            ("desktop-light", 1100, "prefers-color-scheme", "light"),
             ("desktop-dark", 1000, "prefers-color-scheme", "dark"),
         ] {
             let size =
                 json!({ "width": width, "height": 600, "deviceScaleFactor": 1, "mobile": false });
-            devtools("Emulation.setDeviceMetricsOverride", size).await;
-            devtools(
-                "Emulation.setEmulatedMedia",
-                json!({ "features": [{ "name": feature, "value": value }] }),
-            )
-            .await;
-            let picture = devtools("Page.captureScreenshot", json!({})).await;
-            let png = STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
-            std::fs::write(format!("{folder}/{name}-{look}.png"), png).unwrap();
+            self.devtools("Emulation.setDeviceMetricsOverride", size).await;
+            let features = json!({ "features": [{ "name": feature, "value": value }] });
+            self.devtools("Emulation.setEmulatedMedia", features).await;
+            if let Ok(folder) = std::env::var("ONETIME_SCREENSHOTS") {
+                let picture = self
+                    .devtools("Page.captureScreenshot", json!({ "captureBeyondViewport": true }))
+                    .await;
+                let png = STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
+                std::fs::write(format!("{folder}/{name}-{look}.png"), png).unwrap();
+            }
+            let fits = self.evaluate("document.documentElement.scrollWidth <= innerWidth").await;
+            assert_eq!(fits, true, "{name} is too wide for {look}");
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod browser;
 mod chromium;
+mod console;
 mod endpoints;
 mod logins;
 mod routes;
