@@ -29,4 +29,5 @@ pages! {
     transactions "docs/transactions"
     webhook_providers "docs/webhook-providers"
     webhooks "docs/webhooks"
+    writing_a_kit "docs/writing-a-kit"
 }
