@@ -24,6 +24,8 @@ pub const TABLES: &str = r#"
     CREATE TABLE inbox (provider text, event_id text, body bytea NOT NULL, received_at bigint NOT NULL,
         handled_at bigint, PRIMARY KEY (provider, event_id));
     CREATE INDEX inbox_unhandled ON inbox (received_at) WHERE handled_at IS NULL;
+    CREATE TABLE messages (id uuid PRIMARY KEY, topic text NOT NULL, payload bytea NOT NULL, due_at bigint NOT NULL, sent_at bigint);
+    CREATE INDEX messages_due ON messages (due_at) WHERE sent_at IS NULL;
     CREATE INDEX events_expiry ON events (expires_at);
     CREATE TABLE links (id uuid PRIMARY KEY, tenant text NOT NULL DEFAULT 'global', purpose text NOT NULL, subject text NOT NULL, data text,
         expires_at bigint NOT NULL, used_at bigint, revoked_at bigint,
@@ -110,6 +112,15 @@ pub async fn once(
 
 pub async fn insert_order(txn: &DatabaseTransaction) -> Vec<u8> {
     serde_json::to_vec(&new_order().insert(txn).await.unwrap()).unwrap()
+}
+
+pub async fn insert_order_and_message(txn: &DatabaseTransaction) -> Vec<u8> {
+    let order = insert_order(txn).await;
+    let insert = "INSERT INTO messages VALUES ($1, 'receipt', $2, $3)";
+    txn.execute_raw(sql(txn, insert, [Uuid::now_v7().into(), order.clone().into(), now().into()]))
+        .await
+        .unwrap();
+    order
 }
 
 pub async fn spend(db: &DatabaseConnection, key: &str) {

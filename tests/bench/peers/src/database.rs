@@ -77,6 +77,23 @@ pub async fn number(db: &DatabaseConnection, query: &str) -> i64 {
     db.query_one_raw(query).await.unwrap().unwrap().try_get_by_index(0).unwrap()
 }
 
+/// Runs `insert` without the table's indexes and triggers, and then builds the indexes anew.
+pub async fn bulk_load(db: &DatabaseConnection, table: &str, insert: &str) {
+    let load = format!(
+        "DO $$ DECLARE names text; definitions text; BEGIN
+            SET LOCAL session_replication_role = replica;
+            SET LOCAL maintenance_work_mem = '2GB';
+            ALTER TABLE {table} DROP CONSTRAINT {table}_pkey;
+            SELECT string_agg(indexname, ', '), string_agg(indexdef, '; ') INTO names, definitions FROM pg_indexes WHERE tablename = '{table}';
+            EXECUTE 'DROP INDEX ' || names;
+            {insert};
+            ALTER TABLE {table} ADD PRIMARY KEY (id);
+            EXECUTE definitions;
+        END $$"
+    );
+    execute(db, &load).await;
+}
+
 /// Pays for a bulk load now, so that the measurement does not.
 pub async fn settle(db: &DatabaseConnection) {
     assert_eq!(db.get_database_backend(), DbBackend::Postgres);

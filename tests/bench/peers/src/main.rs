@@ -3,8 +3,10 @@
 mod admission;
 mod by_hand;
 mod child;
+mod console;
 mod database;
 mod dispatch;
+mod distant;
 mod graphile;
 mod groups;
 mod kits;
@@ -21,6 +23,7 @@ const PARTS: &[&str] = &[
     "admission",
     "kits",
     "groups",
+    "distant",
     "storm",
     "drain",
     "ordered",
@@ -30,6 +33,8 @@ const PARTS: &[&str] = &[
     "payloads",
     "dispatch",
     "scale",
+    "huge",
+    "console",
     "sqlite",
 ];
 
@@ -54,6 +59,7 @@ async fn main() {
             "admission" => admission::run(&server.database().await.pool).await,
             "kits" => kits::run(&server.database().await.pool).await,
             "groups" => groups::run(&server.database().await.pool).await,
+            "distant" => distant::run(&server).await,
             "storm" => storm::run(&server.database().await.pool).await,
             "drain" => outbox::drain(&server).await,
             "ordered" => outbox::ordered(&server).await,
@@ -63,6 +69,8 @@ async fn main() {
             "payloads" => outbox::large_payloads(&server).await,
             "dispatch" => dispatch::run(&server).await,
             "scale" => scale::run(&server).await,
+            "huge" => drop(scale::admission(&server, 20).await),
+            "console" => console::run(&server).await,
             "sqlite" => admission::run(&server.sqlite().await).await,
             _ => panic!("the parts are {PARTS:?}"),
         }

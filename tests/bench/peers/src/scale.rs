@@ -8,7 +8,7 @@ use std::sync::{
 use crate::{
     admission::fresh,
     child,
-    database::{Database, Server, execute, settle},
+    database::{Database, Server, bulk_load, settle},
     measure::{Target, for_millis, load, note, quantile, rates, report, report_memory},
 };
 
@@ -25,23 +25,23 @@ async fn with_claims(server: &Server, claims: u64) -> Database {
          FROM generate_series(1::bigint, {claims}) AS n, sha256(int8send(n)) AS hash, \
             LATERAL (SELECT CASE WHEN n <= {EXPIRED} THEN n ELSE n + (1::bigint << 50) END) AS later (expiry)"
     );
-    execute(&database.pool, &insert).await;
+    bulk_load(&database.pool, "onetime_claims", &insert).await;
     settle(&database.pool).await;
     database
 }
 
-pub async fn run(server: &Server) {
-    let (large, small) = (with_claims(server, 2_000_000).await, with_claims(server, 200_000).await);
+/// Compares admission with this many claims stored to that with 200,000, and returns the larger database.
+pub async fn admission(server: &Server, millions: u64) -> Database {
+    let (large, small) =
+        (with_claims(server, millions * 1_000_000).await, with_claims(server, 200_000).await);
     let [many, few] = rates([fresh(&large.pool), fresh(&small.pool)]).await;
-    report(
-        "Admission with 2,000,000 claims stored",
-        &many,
-        "200,000",
-        &few,
-        "/s",
-        Target::AtLeast(0.85),
-    );
+    let work = format!("Admission with {millions},000,000 claims stored");
+    report(&work, &many, "200,000", &few, "/s", Target::AtLeast(0.85));
+    large
+}
 
+pub async fn run(server: &Server) {
+    let large = admission(server, 2).await;
     let (admit, is_pruning) = (fresh(&large.pool), Arc::new(AtomicBool::new(true)));
     let (_, before) = load(&admit, for_millis(5000)).await;
     let goes_on = Arc::clone(&is_pruning);
