@@ -17,7 +17,7 @@ pub(crate) static MIGRATION: Migration = Migration {
                 ("endpoint", Name, REQUIRED),
                 ("event_id", Text, REQUIRED),
                 ("event_hash", Hash, REQUIRED),
-                ("kind", Name, NULL),
+                ("event_type", Name, NULL),
                 ("outcome", Name, REQUIRED),
                 ("event", Bytes, NULL),
             ],

@@ -152,7 +152,8 @@ impl Claims {
     /// A page of the unfinished external claims, oldest first, of one partition or of all. Start with
     /// `Uuid::nil()`, and go on with the last one's id. It reads no finished claim, and of over 100,000
     /// unfinished ones it sees only those that have waited longest.
-    pub async fn unsettled(
+    #[doc(hidden)]
+    pub async fn unfinished_external(
         &self,
         db: &impl Db,
         partition: Option<&Partition>,
@@ -221,6 +222,7 @@ impl Claims {
 
     /// A page of [`contradictions`](Self::contradictions), of one partition or of all, starting with the
     /// claim `from` or the next after it.
+    #[doc(hidden)]
     pub async fn contradictions_from(
         &self,
         db: &impl Db,

@@ -200,7 +200,7 @@ async fn rotation_keeps_old_secrets_for_a_time_and_all_are_sealed(t: &TestDb) {
 }
 
 async fn a_gone_or_failing_endpoint_is_disabled_and_can_recover_what_it_missed(t: &TestDb) {
-    let tell = async |tx, endpoint: onetime_dispatch::Endpoint| {
+    let tell = async |tx, endpoint: onetime_dispatch::EndpointRecord| {
         write_effect(&tx, &endpoint.disabled_reason.unwrap()).await.map(drop)
     };
     let (dispatch, receiver, a) =
@@ -213,7 +213,7 @@ async fn a_gone_or_failing_endpoint_is_disabled_and_can_recover_what_it_missed(t
     t.execute("UPDATE onetime_endpoint_attempts SET attempted_at = attempted_at - 2592000000")
         .await;
     let since = SystemTime::now() - HOUR;
-    assert_eq!(kind(dispatch.recover(&t.db, &a, id, since).await), WrongState);
+    assert_eq!(kind(dispatch.resend_failed(&t.db, &a, id, since).await), WrongState);
     dispatch.update(&t.db, &a, id, enable.clone()).await.unwrap();
 
     // A failure from long ago does not count against it.
@@ -241,7 +241,7 @@ async fn a_gone_or_failing_endpoint_is_disabled_and_can_recover_what_it_missed(t
 
     assert!(dispatch.update(&t.db, &a, id, enable).await.unwrap().failing_since.is_none());
     for count in [2, 0] {
-        assert_eq!(dispatch.recover(&t.db, &a, id, since).await.unwrap(), count);
+        assert_eq!(dispatch.resend_failed(&t.db, &a, id, since).await.unwrap(), count);
         assert_eq!(drain(&relay(t, &dispatch)).await.unwrap(), count);
     }
     let mut arrived = Vec::from_iter(

@@ -101,7 +101,7 @@ async fn the_local_step_commits_once_with_the_claim_or_refuses(t: &TestDb) {
 
 async fn a_peer_that_did_nothing_frees_the_lease_at_once(t: &TestDb) {
     let busy = NotDone::new(Error::new(Unavailable, "it answered 429"))
-        .retry_after(Duration::from_secs(7));
+        .with_retry_after(Duration::from_secs(7));
     let carrier = Carrier::answering([Err(busy.into()), Err("no answer".into())]);
     let error = carrier.ship(t, "tea").await.unwrap_err();
     assert!(

@@ -128,13 +128,13 @@ async fn a_link_and_its_code_work_only_in_the_browser_that_asked(t: &TestDb) {
     let logins = links().codes(Codes::new()).unwrap();
     let issued = logins.issue(&t.db, NewLink::new("alice").for_browser([1; 16])).await.unwrap();
     let code = issued.code().unwrap();
-    for elsewhere in [logins.clone(), logins.in_browser([2; 16]), logins.in_browser("")] {
+    for elsewhere in [logins.clone(), logins.for_browser([2; 16]), logins.for_browser("")] {
         assert_eq!(kind(elsewhere.inspect(&t.db, issued.token()).await), WrongBrowser);
         assert_eq!(kind(redeem(t, &elsewhere, issued.token()).await), WrongBrowser);
         let by_code = elsewhere.redeem_code(&t.db, "alice", code, async |_, _| Ok::<_, Error>(()));
         assert_eq!(kind(by_code.await), WrongBrowser);
     }
-    redeem(t, &logins.in_browser([1; 16]), issued.token()).await.unwrap();
+    redeem(t, &logins.for_browser([1; 16]), issued.token()).await.unwrap();
     assert_eq!(
         kind(logins.issue(&t.db, NewLink::new("a").for_browser([1; 15])).await),
         Misconfigured

@@ -193,7 +193,7 @@ async fn a_session_middleware_logs_each_repeat_in(t: &TestDb) {
     };
     let route = links()
         .route(t.db.clone(), async |(), tx, link| write_effect(&tx, link.subject()).await)
-        .respond_with(async |(), user, session: axum::Extension<Slot>| {
+        .respond_each_time(async |(), user, session: axum::Extension<Slot>| {
             *session.lock().unwrap() = Some(user);
             Redirect::to("/me")
         });

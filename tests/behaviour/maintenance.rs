@@ -178,7 +178,7 @@ async fn erasing_a_partition_leaves_the_others(t: &TestDb) {
             let ordered =
                 onetime::transaction(&t.db, async |tx| hooks.order(tx, &event, n, 1).await);
             assert_eq!(ordered.await.unwrap(), Order::Newer);
-            let route = hooks.log(Log::new()).dispatch_route(t.db.clone(), Handlers::new());
+            let route = hooks.log(Log::new()).handlers_route(t.db.clone(), Handlers::new());
             deliver(&axum::Router::new().route("/", route.build()), request).await;
         }
     }

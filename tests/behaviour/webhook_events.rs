@@ -102,7 +102,7 @@ fn handlers() -> Handlers<&'static str> {
 }
 
 async fn each_kind_goes_to_its_handler_and_the_rest_are_acknowledged(t: &TestDb) {
-    let route = hooks(Provider::stripe()).dispatch_route(t.db.clone(), handlers());
+    let route = hooks(Provider::stripe()).handlers_route(t.db.clone(), handlers());
     let app = Router::new().route("/", route.build()).with_state("opened");
     for (body, status) in [
         (r#"{"id":"1","type":"open","email":"a"}"#, 200),
@@ -152,8 +152,11 @@ async fn the_inbox_keeps_shopifys_headers(t: &TestDb) {
         hooks.inbox_topic(),
         async |tx, delivery| {
             let event = onetime_webhook::InboxEvent::from(delivery);
-            let kept: String =
-                NAMES.iter().filter_map(|name| event.header(name)).chain(event.kind()).collect();
+            let kept: String = NAMES
+                .iter()
+                .filter_map(|name| event.header(name))
+                .chain(event.event_type())
+                .collect();
             Ok(write_effect(&tx, &kept).await.map(drop)?)
         },
     );
@@ -206,7 +209,7 @@ async fn the_log_says_what_arrived_and_runs_an_event_again(t: &TestDb) {
     let plain = hooks(Provider::stripe()).log(Log::new().bodies(true));
     let hooks = plain.clone().keyring(Keyring::new([[1; 32]]).unwrap());
     let app = Router::new()
-        .route("/", hooks.dispatch_route(t.db.clone(), handlers()).build())
+        .route("/", hooks.handlers_route(t.db.clone(), handlers()).build())
         .with_state("first");
     let opened = r#"{"id":"1","type":"open","email":"a"}"#;
     for body in [
@@ -247,7 +250,7 @@ async fn the_log_says_what_arrived_and_runs_an_event_again(t: &TestDb) {
     assert_eq!(t.effects().await, ["first a", "again a"]);
     let of_event = records.deliveries(&t.db, global, Some("1"), 10).await.unwrap();
     assert_eq!(
-        (of_event.len(), &*of_event[0].outcome, of_event[0].kind.as_deref()),
+        (of_event.len(), &*of_event[0].outcome, of_event[0].event_type.as_deref()),
         (4, "run_again", Some("open"))
     );
 

@@ -38,6 +38,7 @@ impl<'a> End<'a> {
         Self::of("onetime_claims", "lease_until").only("lease_until IS NOT NULL");
     pub(crate) const PENDING: Self =
         Self::of("onetime_outbox", "topic, due_at").only("state = 'pending'");
+    #[cfg(feature = "console")]
     pub(crate) const WAITING: Self =
         Self::of("onetime_outbox", "ordering_key, ordinal").only("state = 'waiting'");
     pub(crate) const DEAD: Self = Self::of("onetime_outbox", "id DESC").only("state = 'dead'");
@@ -91,6 +92,7 @@ impl Admin {
     }
 
     /// MySQL's index of lines holds the other states too, but it has one by state and id.
+    #[cfg(feature = "console")]
     pub(crate) fn waiting(&self) -> Result<End<'static>, Error> {
         Ok(match Engine::of(&self.db)? {
             Engine::Postgres | Engine::Sqlite => End::WAITING,

@@ -10,7 +10,7 @@ use uuid::Uuid;
 /// A customer's receiver, without its secrets. As JSON, its times are in RFC 3339.
 #[derive(Clone, PartialEq, Eq, Serialize, derive_more::Debug)]
 #[non_exhaustive]
-pub struct Endpoint {
+pub struct EndpointRecord {
     /// Its id.
     pub id: Uuid,
     /// The partition's name. It is left out of the JSON, which customers see.
@@ -68,7 +68,7 @@ pub struct Attempt {
     pub attempted_at: SystemTime,
 }
 
-impl Endpoint {
+impl EndpointRecord {
     pub(crate) const COLUMNS: &str = "endpoint_id, partition_name, url, events, header_names, disabled_reason, failing_since, created_at";
 
     pub(crate) fn read(row: &QueryResult) -> Result<Self, Error> {

@@ -35,7 +35,7 @@ mod send;
 #[cfg(feature = "send")]
 pub mod testing;
 
-pub use endpoint::{Attempt, Endpoint};
+pub use endpoint::{Attempt, EndpointRecord};
 pub use records::DispatchRecords;
 #[cfg(feature = "send")]
 pub use send::{dispatch::Dispatch, manage::Created, settings::EndpointSettings};

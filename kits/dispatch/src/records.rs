@@ -4,7 +4,7 @@ use onetime::{
 };
 use uuid::Uuid;
 
-use crate::{Attempt, Endpoint};
+use crate::{Attempt, EndpointRecord};
 
 const ATTEMPTS: &str = "onetime_endpoint_attempts";
 
@@ -20,6 +20,7 @@ impl DispatchRecords {
     pub const TOPIC: &str = "onetime.dispatch";
 
     /// The header of such a message that holds its event's id.
+    #[doc(hidden)]
     pub const EVENT_ID_HEADER: &str = "onetime-event-id";
 
     /// The tables in the default schema.
@@ -33,24 +34,30 @@ impl DispatchRecords {
     }
 
     /// A partition's endpoints, oldest first.
-    pub async fn list(&self, db: &impl Db, partition: &Partition) -> Result<Vec<Endpoint>, Error> {
+    pub async fn list(
+        &self,
+        db: &impl Db,
+        partition: &Partition,
+    ) -> Result<Vec<EndpointRecord>, Error> {
         let select =
             self.select("partition_name = ? ORDER BY endpoint_id").bind(partition.as_str());
-        select.rows(db).await?.iter().map(Endpoint::read).collect()
+        select.rows(db).await?.iter().map(EndpointRecord::read).collect()
     }
 
     /// A page of all partitions' endpoints, oldest first, starting with the id `from` or the next after it.
+    #[doc(hidden)]
     pub async fn list_all(
         &self,
         db: &impl Db,
         from: Uuid,
         limit: u32,
-    ) -> Result<Vec<Endpoint>, Error> {
+    ) -> Result<Vec<EndpointRecord>, Error> {
         let select = self.select("endpoint_id >= ? ORDER BY endpoint_id LIMIT ?").bind(from);
-        select.bind(i64::from(limit)).rows(db).await?.iter().map(Endpoint::read).collect()
+        select.bind(i64::from(limit)).rows(db).await?.iter().map(EndpointRecord::read).collect()
     }
 
     /// The latest attempts to send an event, to any endpoint of any partition.
+    #[doc(hidden)]
     pub async fn attempts_of_event(
         &self,
         db: &impl Db,
@@ -71,9 +78,9 @@ impl DispatchRecords {
         db: &impl Db,
         partition: &Partition,
         id: Uuid,
-    ) -> Result<Endpoint, Error> {
+    ) -> Result<EndpointRecord, Error> {
         let select = self.select("partition_name = ? AND endpoint_id = ?").bind(partition.as_str());
-        Endpoint::read(&select.bind(id).row(db).await?.ok_or_else(no_such_endpoint)?)
+        EndpointRecord::read(&select.bind(id).row(db).await?.ok_or_else(no_such_endpoint)?)
     }
 
     /// An endpoint's attempts, newest first. For the next page, pass the last one's id as `before`.
@@ -102,7 +109,7 @@ impl DispatchRecords {
         partition: &Partition,
         id: Uuid,
         enabled: bool,
-    ) -> Result<Endpoint, Error> {
+    ) -> Result<EndpointRecord, Error> {
         let change = match enabled {
             true => {
                 "disabled_at = NULL, disabled_reason = NULL, failing_since = NULL WHERE disabled_at IS NOT NULL"
@@ -119,7 +126,10 @@ impl DispatchRecords {
     fn select(&self, condition: &str) -> Sql<'_> {
         Sql::new(
             &self.schema,
-            format!("SELECT {} FROM {{onetime_endpoints}} WHERE {condition}", Endpoint::COLUMNS),
+            format!(
+                "SELECT {} FROM {{onetime_endpoints}} WHERE {condition}",
+                EndpointRecord::COLUMNS
+            ),
         )
     }
 }

@@ -177,7 +177,7 @@ async fn serve(
                 .map_err(|_| invalid("`since` is a time in UTC, such as 2026-12-24T09:00:00Z"))?;
             (
                 StatusCode::ACCEPTED,
-                json!({ "events": dispatch.recover(db, partition, id()?, since).await? }),
+                json!({ "events": dispatch.resend_failed(db, partition, id()?, since).await? }),
             )
         }
         Action::Resend => {

@@ -16,6 +16,7 @@ const MAX_PAYLOAD_BYTES: usize = 256 << 10;
 /// For a kit that turns requests into messages, as the webhook kit's inbox does. On PostgreSQL,
 /// callers who arrive together share one statement and one commit. It is cheap to clone.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Intake {
     outbox: Arc<Outbox>,
     groups: Option<Groups<(ReadyClaim, Checked), bool>>,
@@ -23,6 +24,7 @@ pub struct Intake {
 
 impl Outbox {
     /// An intake whose clones' requests are grouped.
+    #[doc(hidden)]
     pub fn intake(&self, pool: DatabaseConnection) -> Intake {
         let (outbox, can_group) = (
             Arc::new(self.clone()),
@@ -56,7 +58,7 @@ impl Intake {
             && message.payload.len() <= MAX_PAYLOAD_BYTES;
         let Some(groups) = self.groups.as_ref().filter(|_| is_plain) else { return Ok(None) };
         let Some((claim, outcome)) =
-            kit::ready_claim(operation, self.outbox.current_schema(), identity, fingerprint, ())
+            kit::ready_claim(operation, self.outbox.configured_schema(), identity, fingerprint, ())
         else {
             return Ok(None);
         };
@@ -106,7 +108,7 @@ async fn write(
     ];
     values.extend(outbox.notifies.then(|| outbox.schema_now().name().unwrap_or_default().into()));
     let won =
-        ReadyClaim::commit_all(pool, outbox.current_schema(), claims, &insert, values).await?;
+        ReadyClaim::commit_all(pool, outbox.configured_schema(), claims, &insert, values).await?;
     outbox.wake();
     Ok(claim_ids.iter().map(|claim_id| won.contains(claim_id)).collect())
 }

@@ -58,7 +58,8 @@ impl Outbox {
     }
 
     /// The schema that it uses, for a kit whose own tables must lie beside it.
-    pub fn current_schema(&self) -> &Schema {
+    #[doc(hidden)]
+    pub fn configured_schema(&self) -> &Schema {
         &self.table.schema
     }
 

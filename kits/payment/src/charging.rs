@@ -115,7 +115,7 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
             call.request().options().customer_action.is_none_or(|within| call.age() >= within);
         Ok(match self.gateway.recover(call).await? {
             Recovery::Found(Reply::NeedsClient(reference, _)) if is_overdue => {
-                Recovery::Found(self.gateway.abandon(&reference).await?)
+                Recovery::Found(self.gateway.cancel_action(&reference).await?)
             }
             recovery => recovery,
         })

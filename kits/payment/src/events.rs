@@ -41,14 +41,14 @@ impl<G: Gateway, L: Ledger> GatewayPayments<G, L> {
         db: &impl Db,
         notice: Notice,
     ) -> Result<Option<Notice>, Error> {
-        let Notice::ActionFailed(claim_id, reference) = notice else { return Ok(Some(notice)) };
+        let Notice::ActionFailed { claim_id, reference } = notice else { return Ok(Some(notice)) };
         // Another system may share the provider's account, and its payments are not ours to cancel.
         let operation = self.records().unfinished_operation(db, claim_id).await?;
         let ours = [self.settings.name, step_name(&self.settings, "hold")];
         if !operation.is_some_and(|operation| ours.contains(&&*operation)) {
             return Ok(None);
         }
-        Ok(match self.ask(self.gateway.abandon(&reference)).await? {
+        Ok(match self.ask(self.gateway.cancel_action(&reference)).await? {
             Reply::Settled(settlement) => Some(Notice::Settled(claim_id, settlement)),
             _ => None,
         })

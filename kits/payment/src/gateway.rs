@@ -37,7 +37,7 @@ pub trait Gateway: Send + Sync + 'static {
 
     /// Cancels a payment that still waits for its customer, and says how it stands afterwards: the
     /// customer may have been quicker. It is needed only for [customer action](crate::Charge::customer_action).
-    fn abandon(
+    fn cancel_action(
         &self,
         _reference: &str,
     ) -> impl Future<Output = Result<Reply<Settlement>, BoxError>> + Send {
@@ -130,8 +130,8 @@ pub enum HoldEnd {
 pub enum RefundEnd {
     /// The money was sent back, under this id of the provider's. It can still fail later.
     Refunded(String),
-    /// It failed for good, with this code.
-    Failed(String),
+    /// It failed for good, with this code. If it had been booked as refunded, it is reversed.
+    Declined(String),
 }
 
 /// What a provider's webhook says. Each names the claim that made the charge, hold or refund.
@@ -140,10 +140,22 @@ pub enum RefundEnd {
 pub enum Notice {
     /// A charge, or a request for a hold, is decided.
     Settled(Uuid, Settlement),
-    /// The customer's action failed on the payment with this reference. It is [abandoned](Gateway::abandon).
-    ActionFailed(Uuid, String),
-    /// The hold with this reference has ended.
-    HoldEnded(Uuid, String, HoldEnd),
+    /// The customer's action failed, so the payment is [cancelled](Gateway::cancel_action).
+    ActionFailed {
+        /// The claim of the charge or hold.
+        claim_id: Uuid,
+        /// The provider's id of the payment.
+        reference: String,
+    },
+    /// A hold has ended.
+    HoldEnded {
+        /// The claim of the hold.
+        claim_id: Uuid,
+        /// The provider's id of the payment.
+        reference: String,
+        /// How it ended.
+        end: HoldEnd,
+    },
     /// A refund has succeeded or failed.
     RefundEnded(Uuid, RefundEnd),
 }

@@ -79,14 +79,14 @@ impl<G: HoldGateway, L: HoldLedger> GatewayPayments<G, L> {
     async fn notify_holds(&self, tx: &Tx<'_>, notice: Notice) -> Result<(), Error> {
         let (id, settlement, end) = match notice {
             Notice::Settled(id, settlement) => (id, settlement, None),
-            Notice::HoldEnded(id, reference, end @ HoldEnd::Captured(_)) => {
+            Notice::HoldEnded { claim_id: id, reference, end: end @ HoldEnd::Captured(_) } => {
                 (id, Settlement::Captured(reference), Some(end))
             }
-            Notice::HoldEnded(id, _, HoldEnd::Released(reason)) => {
+            Notice::HoldEnded { claim_id: id, end: HoldEnd::Released(reason), .. } => {
                 (id, Settlement::Declined(reason.clone()), Some(HoldEnd::Released(reason)))
             }
-            Notice::HoldEnded(_, _, HoldEnd::Refused(_))
-            | Notice::ActionFailed(..)
+            Notice::HoldEnded { end: HoldEnd::Refused(_), .. }
+            | Notice::ActionFailed { .. }
             | Notice::RefundEnded(..) => return Ok(()),
         };
         self.authorizations().settle(tx, id, settlement).await?;

@@ -83,7 +83,7 @@ impl<G: RefundGateway, L: RefundLedger> GatewayPayments<G, L> {
             Box::pin(async move {
                 let call = self.records().call(&refund)?;
                 let recovery = self.ask(self.gateway.recover_refund(&call)).await?;
-                let Recovery::Found(Reply::Settled(end @ RefundEnd::Failed(_))) = recovery else {
+                let Recovery::Found(Reply::Settled(end @ RefundEnd::Declined(_))) = recovery else {
                     return Ok(false);
                 };
                 Work::run(pool, async |tx| self.revise_refund(tx, refund.id, &end).await)
@@ -105,7 +105,7 @@ impl<G: RefundGateway, L: RefundLedger> GatewayPayments<G, L> {
         let records = self.records();
         let Some(mut refund) = records.lock(tx, id).await? else { return Ok(()) };
         match end {
-            RefundEnd::Failed(code) if refund.is(State::Refunded) => {
+            RefundEnd::Declined(code) if refund.is(State::Refunded) => {
                 fail(records, tx, &refund, State::Failed).await?;
                 self.ledger.refund_reversed(tx, &records.call(&refund)?, code).await
             }
@@ -146,7 +146,7 @@ impl<G: RefundGateway, L: RefundLedger> GatewayPayments<G, L> {
                 .await
             }
             // A reversal is final, so a success that is heard of after it is stale.
-            RefundEnd::Refunded(_) | RefundEnd::Failed(_) => Ok(()),
+            RefundEnd::Refunded(_) | RefundEnd::Declined(_) => Ok(()),
         }
     }
 }
@@ -215,7 +215,7 @@ impl<G: RefundGateway, L: RefundLedger> Effect for Refunding<G, L> {
     }
 
     fn has_acted(&self, end: &RefundEnd) -> bool {
-        !matches!(end, RefundEnd::Failed(_))
+        !matches!(end, RefundEnd::Declined(_))
     }
 
     async fn finish(
@@ -236,7 +236,7 @@ impl<G: RefundGateway, L: RefundLedger> Effect for Refunding<G, L> {
                     .await?;
                 ledger.refunded(tx, call, &reference).await.map(Status::Refunded)
             }
-            RefundEnd::Failed(code) => {
+            RefundEnd::Declined(code) => {
                 fail(records, tx, &refund, State::Failed).await?;
                 ledger.refund_declined(tx, call, &code).await.map(|()| Status::Declined(code))
             }

@@ -79,7 +79,7 @@ impl Links {
 
     /// The same service for a request from this browser, so that it accepts the links that were
     /// issued [for it](crate::NewLink::for_browser). The ready route does this itself.
-    pub fn in_browser(&self, browser: impl AsRef<[u8]>) -> Self {
+    pub fn for_browser(&self, browser: impl AsRef<[u8]>) -> Self {
         let mut links = self.clone();
         links.browser = Some(browser.as_ref().into());
         links

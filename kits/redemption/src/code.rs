@@ -10,11 +10,7 @@ use sea_orm::DatabaseConnection;
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use crate::{
-    Link, Links,
-    store::Limit,
-    token::{Audience, MAX_INPUT_BYTES, is_gap},
-};
+use crate::{Link, Links, store::Limit, token::Audience, typed::digits_in};
 
 /// Mails arrive out of order, so an earlier code should work. But each one that does is another
 /// chance for a guess, and anyone can ask for more.
@@ -47,7 +43,7 @@ impl Codes {
     }
 
     /// How many wrong guesses block a subject's codes.
-    pub fn attempts(self, attempts: u32) -> Self {
+    pub fn max_attempts(self, attempts: u32) -> Self {
         Self { attempts, ..self }
     }
 
@@ -161,19 +157,6 @@ fn signed(Audience { purpose, partition }: Audience<'_>, id: Uuid) -> [u8; 32] {
     ])
 }
 
-/// The code without spaces and dashes, and in ASCII digits.
-fn digits_in(typed: &str) -> String {
-    // The zeros of the keyboards that type other digits: full-width, Arabic and Persian.
-    const ZEROS: [char; 3] = ['\u{ff10}', '\u{660}', '\u{6f0}'];
-    let is_dash = |c| matches!(c, '-' | '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{ff0d}');
-    let in_ascii = |c: char| {
-        let digit = |zero: char| char::from_digit(u32::from(c).checked_sub(zero.into())?, 10);
-        ZEROS.into_iter().find_map(digit).unwrap_or(c)
-    };
-    let typed = if typed.len() <= MAX_INPUT_BYTES { typed } else { "" };
-    typed.chars().filter(|&c| !is_gap(c) && !is_dash(c)).map(in_ascii).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use onetime::Partition;
@@ -186,14 +169,5 @@ mod tests {
         let links = Links::new("login", Partition::new("acme").unwrap(), [[b'k'; 32]]).unwrap();
         let id = Uuid::from_u128(0x0193_f5a2_7c00_7abc_8def_0123_4567_89ab);
         assert_eq!(links.codes(Codes::new()).unwrap().code(id).unwrap(), "753745");
-    }
-
-    #[test]
-    fn spacing_dashes_and_the_keyboard_do_not_count() {
-        for typed in [" 012 349\n", "012-349", "01\u{a0}23–49", "０１２３４９", "٠١٢٣٤٩", "۰۱۲۳۴۹"]
-        {
-            assert_eq!(digits_in(typed), "012349");
-        }
-        assert_eq!(digits_in("012x349"), "012x349");
     }
 }

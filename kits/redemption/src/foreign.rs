@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use onetime::{Db, Error, ErrorKind, Nonce, Partition, Scope, Tx, Verified, Verifier};
 
-use crate::token::MAX_INPUT_BYTES;
+use crate::typed::MAX_INPUT_BYTES;
 
 /// Redeems tokens that you issue and verify yourself, such as JWTs. They have no row until they
 /// are spent, so they cannot be revoked here.

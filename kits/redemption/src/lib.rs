@@ -43,6 +43,7 @@ mod records;
 mod route;
 mod store;
 mod token;
+mod typed;
 
 pub use code::Codes;
 pub use foreign::{ForeignLink, ForeignLinks};

@@ -72,6 +72,7 @@ impl Filter {
     }
 
     /// Only those that come after this one in a [list](LinkRecords::list), for paging.
+    #[doc(hidden)]
     pub fn older_than(self, link: &LinkRecord) -> Self {
         let created_at = kit::to_stored_time(link.created_at);
         let mut older =

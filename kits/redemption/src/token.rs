@@ -6,6 +6,8 @@ use onetime::{Error, ErrorKind, kit::framed_hash};
 use sha2::Sha256;
 use uuid::Uuid;
 
+use crate::typed::{MAX_INPUT_BYTES, is_gap};
+
 const VERSION: u8 = 1;
 const MAC_BYTES: usize = 16;
 const TOKEN_CHARS: usize = 53;
@@ -13,9 +15,6 @@ const MIN_SECRET_BYTES: usize = 32;
 
 /// Words around a token can look like one. This bounds the work that a crafted text can cause.
 const MAX_CANDIDATES: usize = 8;
-
-/// Room for a whole URL with tracking parameters.
-pub(crate) const MAX_INPUT_BYTES: usize = 8192;
 
 /// The first key signs, and all verify.
 pub(crate) struct Keys {
@@ -73,11 +72,6 @@ impl Keys {
     fn all(&self) -> impl Iterator<Item = &Hmac<Sha256>> {
         [&self.signing].into_iter().chain(&self.older)
     }
-}
-
-/// White space, and the invisible characters with which mail clients let a long word wrap.
-pub(crate) fn is_gap(c: char) -> bool {
-    c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
 /// Every run of whole words that is as long as a token, and that only gaps interrupt.

@@ -23,7 +23,7 @@ impl Event {
                 format!("the body has no events at `{}`", batch.path),
             )
         })?;
-        let (outer_kind, mut copies) = (self.kind(), HashMap::new());
+        let (outer_type, mut copies) = (self.event_type(), HashMap::new());
         let events = elements.into_iter().map(|element| {
             let signed = Signed { timestamp: self.timestamp(), ..Signed::new() };
             let signed = batch.id_of(element).into_iter().fold(signed, Signed::signed_id);
@@ -32,7 +32,8 @@ impl Event {
             let content = event.fingerprints().0;
             let copy = copies.entry(content).and_modify(|count| *count += 1).or_insert(1);
             let key = content_hash(&format!("element {copy}"), content.as_bytes());
-            event.part = Some(Part { kind: event.kind().or_else(|| outer_kind.clone()), key });
+            event.part =
+                Some(Part { event_type: event.event_type().or_else(|| outer_type.clone()), key });
             event
         });
         Ok(events.collect())

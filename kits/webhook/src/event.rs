@@ -28,7 +28,7 @@ pub struct Event {
 /// What is known of an event that has been taken out of its request.
 #[derive(Clone)]
 pub(crate) struct Part {
-    pub kind: Option<String>,
+    pub event_type: Option<String>,
     /// Its key, if it has no id.
     pub key: String,
 }
@@ -70,20 +70,22 @@ impl Event {
     }
 
     /// The event's type, such as `invoice.paid`. Where a header has it, it is not signed.
-    pub fn kind(&self) -> Option<String> {
+    pub fn event_type(&self) -> Option<String> {
         if let Some(part) = &self.part {
-            return part.kind.clone();
+            return part.event_type.clone();
         }
-        if let Some(kind) = (self.provider.special_kind)(&self.body) {
-            return Some(kind.into());
+        if let Some(event_type) = (self.provider.special_type)(&self.body) {
+            return Some(event_type.into());
         }
         let payload = self.payload();
-        let kind = self.provider.kinds.iter().find_map(|field| match *field {
-            Field::Header(name) => self.header(name).map(|kind| kind.trim().to_owned()),
+        let event_type = self.provider.event_types.iter().find_map(|field| match *field {
+            Field::Header(name) => self.header(name).map(|event_type| event_type.trim().to_owned()),
             Field::Json(path) => payload.field(path),
             Field::Item(_) => None,
         });
-        kind.filter(|kind| (1..=255).contains(&kind.len()) && !kind.contains(char::is_control))
+        event_type.filter(|event_type| {
+            (1..=255).contains(&event_type.len()) && !event_type.contains(char::is_control)
+        })
     }
 
     /// The body as your own type: JSON, a form, or the JSON in a form's one field `payload`. A

@@ -9,7 +9,7 @@ use crate::Event;
 type Handler<S> =
     dyn Fn(S, Tx<'static>, Event) -> BoxFuture<'static, Result<(), Error>> + Send + Sync;
 
-/// A handler for each [kind](Event::kind) of event, each with its own type for the body. `S` is
+/// A handler for each [type](Event::event_type) of event, each with its own struct for the body. `S` is
 /// your state. It is cheap to clone.
 ///
 /// ```
@@ -46,15 +46,15 @@ impl<S: Send + 'static> Handlers<S> {
         Self::default()
     }
 
-    /// Handles the events of this kind, whose letter case does not count. A body that does not fit
+    /// Handles the events of this type, whose letter case does not count. A body that does not fit
     /// `T` fails the event, so that it is delivered again.
     ///
     /// # Panics
     ///
-    /// If the kind has a handler already, as a router does for a path.
+    /// If the type has a handler already, as a router does for a path.
     pub fn on<T, F>(
         mut self,
-        kind: &str,
+        event_type: &str,
         handler: impl Fn(S, Tx<'static>, Event, T) -> F + Send + Sync + 'static,
     ) -> Self
     where
@@ -67,19 +67,19 @@ impl<S: Send + 'static> Handlers<S> {
                 Err(error) => Box::pin(async { Err(error) }),
             }
         };
-        let earlier = self.0.insert(kind.to_lowercase(), Arc::new(read_and_run));
-        assert!(earlier.is_none(), "the kind {kind} has two handlers");
+        let earlier = self.0.insert(event_type.to_lowercase(), Arc::new(read_and_run));
+        assert!(earlier.is_none(), "the type {event_type} has two handlers");
         self
     }
 
     /// Runs the event's handler, for an event from the inbox or the log. One with no handler is
-    /// counted, and succeeds. One with no kind fails.
+    /// counted, and succeeds. One with no type fails.
     pub async fn run(&self, state: S, tx: Tx<'static>, event: Event) -> Result<(), Error> {
-        let Some(kind) = event.kind() else {
-            tracing::warn!(provider = event.provider(), "a webhook's kind could not be read");
-            return Err(Error::new(ErrorKind::InvalidRequest, "the event has no kind"));
+        let Some(event_type) = event.event_type() else {
+            tracing::warn!(provider = event.provider(), "a webhook's type could not be read");
+            return Err(Error::new(ErrorKind::InvalidRequest, "the event has no type"));
         };
-        let Some(handler) = self.0.get(&kind.to_lowercase()) else {
+        let Some(handler) = self.0.get(&event_type.to_lowercase()) else {
             crate::log::count(&event, crate::log::IGNORED);
             return Ok(());
         };
@@ -88,6 +88,8 @@ impl<S: Send + 'static> Handlers<S> {
 
     #[cfg(feature = "axum")]
     pub(crate) fn ignores(&self, event: &Event) -> bool {
-        event.kind().is_some_and(|kind| !self.0.contains_key(&kind.to_lowercase()))
+        event
+            .event_type()
+            .is_some_and(|event_type| !self.0.contains_key(&event_type.to_lowercase()))
     }
 }

@@ -28,7 +28,7 @@ pub(crate) fn outcome<T, E>(result: &Result<Received<T>, Stop<E>>) -> &'static s
         Ok(Received::Handled(outcome)) if outcome.replayed() => "duplicate",
         Ok(Received::Handled(_)) => "handled",
         Ok(Received::Changed) => "changed",
-        Ok(Received::Handshake(_) | Received::Answer(_)) => "handshake",
+        Ok(Received::Handshake(_) | Received::HandshakeAnswer(_)) => "handshake",
         Err(Stop::Refused(error)) => error.code(),
         Err(Stop::Failed(_)) => "failed",
     }
@@ -49,7 +49,7 @@ impl Webhooks {
             Some(json) if answer::is_json(&json) => {
                 return Ok(Received::Handshake(json.into_body()));
             }
-            Some(other) => return Ok(Received::Answer(other)),
+            Some(other) => return Ok(Received::HandshakeAnswer(other)),
             None => {}
         }
         let result = self.claim(db, event, handler).await;

@@ -102,9 +102,9 @@ impl InboxEvent {
         self.0.payload()
     }
 
-    /// The event's [kind](Event::kind).
-    pub fn kind(&self) -> Option<&str> {
-        self.0.header(stored::KIND)
+    /// The event's [type](Event::event_type).
+    pub fn event_type(&self) -> Option<&str> {
+        self.0.header(stored::EVENT_TYPE)
     }
 
     /// The body, read as [`Event::json`] does.

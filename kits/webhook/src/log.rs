@@ -109,7 +109,7 @@ impl Webhooks {
         let id = Uuid::now_v7();
         let stored = log.keeps_bodies.then(|| self.stored(id, event)).transpose()?;
         let text = "INSERT INTO {onetime_webhook_deliveries} (id, partition_name, provider, endpoint, \
-            event_id, event_hash, kind, outcome, event, received_at, expires_at) \
+            event_id, event_hash, event_type, outcome, event, received_at, expires_at) \
             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, {now}, {now} + ?)";
         let insert = (Sql::new(&self.records.schema, text).bind(id))
             .bind(event.partition().as_str())
@@ -117,7 +117,7 @@ impl Webhooks {
             .bind(event.endpoint.label())
             .bind(&*event.key())
             .bind(&event_hash(&event.key())[..])
-            .bind(event.kind())
+            .bind(event.event_type())
             .bind(outcome)
             .bind(stored)
             .bind(kit::millis(log.retention));

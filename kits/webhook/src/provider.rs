@@ -32,9 +32,9 @@ pub struct Provider {
     pub(crate) kept_headers: Arc<[&'static str]>,
     /// How the credentials begin that people paste in place of the signing secret.
     pub(crate) api_keys: &'static [&'static str],
-    pub(crate) kinds: Arc<[Field]>,
+    pub(crate) event_types: Arc<[Field]>,
     /// Names the events that their provider's usual field would mislabel.
-    pub(crate) special_kind: fn(body: &[u8]) -> Option<&'static str>,
+    pub(crate) special_type: fn(body: &[u8]) -> Option<&'static str>,
     pub(crate) batch: Option<Batch>,
     pub(crate) handshake: Option<Arc<Handshake>>,
     probe: Option<Arc<Probe>>,
@@ -63,8 +63,8 @@ impl Provider {
             ignored_fields: Arc::default(),
             kept_headers: Arc::default(),
             api_keys: &[],
-            kinds: Arc::default(),
-            special_kind: |_| None,
+            event_types: Arc::default(),
+            special_type: |_| None,
             batch: None,
             handshake: None,
             probe: None,
@@ -119,10 +119,10 @@ impl Provider {
         Self { kept_headers: [&self.kept_headers, headers].concat().into(), ..self }
     }
 
-    /// Adds a place where an event has its [type](Event::kind). The first that has one counts.
+    /// Adds a place where an event has its [type](Event::event_type). The first that has one counts.
     /// [`Field::Json`] also finds a form's field.
-    pub fn kind(self, field: Field) -> Self {
-        let provider = Self { kinds: [&*self.kinds, &[field]].concat().into(), ..self };
+    pub fn event_type(self, field: Field) -> Self {
+        let provider = Self { event_types: [&*self.event_types, &[field]].concat().into(), ..self };
         match field {
             Field::Header(name) if !provider.kept_headers.contains(&name) => {
                 provider.keep_headers(&[name])

@@ -32,8 +32,8 @@ pub struct LoggedDelivery {
     pub endpoint: String,
     /// The event's id or, without one, its [key](crate::Event::key).
     pub event_id: String,
-    /// The event's [kind](crate::Event::kind).
-    pub kind: Option<String>,
+    /// The event's [type](crate::Event::event_type).
+    pub event_type: Option<String>,
     /// `handled`, `duplicate`, `ignored`, `changed`, `failed`, `run_again`, or the code of an error of ours.
     pub outcome: String,
     /// When its outcome was known.
@@ -73,6 +73,7 @@ impl WebhookRecords {
 
     /// A page of [`deliveries`](Self::deliveries), of one partition or of all. Start with `Uuid::max()`,
     /// and go on with the last one's id.
+    #[doc(hidden)]
     pub async fn deliveries_before(
         &self,
         db: &impl Db,
@@ -84,7 +85,7 @@ impl WebhookRecords {
         let of_partition = if partition.is_some() { "AND partition_name = ?" } else { "" };
         let of_event = if event_id.is_some() { "AND event_hash = ?" } else { "" };
         let text = format!(
-            "SELECT id, partition_name, provider, endpoint, event_id, kind, outcome, received_at, event IS NOT NULL AS has_body \
+            "SELECT id, partition_name, provider, endpoint, event_id, event_type, outcome, received_at, event IS NOT NULL AS has_body \
              FROM {{{DELIVERIES}}} WHERE id < ? {of_partition} {of_event} ORDER BY id DESC LIMIT {limit}"
         );
         let select = Sql::new(&self.schema, text)
@@ -103,7 +104,7 @@ fn read(row: &QueryResult) -> Result<LoggedDelivery, Error> {
         provider: row.try_get("", "provider")?,
         endpoint: row.try_get("", "endpoint")?,
         event_id: row.try_get("", "event_id")?,
-        kind: row.try_get("", "kind")?,
+        event_type: row.try_get("", "event_type")?,
         outcome: row.try_get("", "outcome")?,
         received_at: kit::from_stored_time(row.try_get("", "received_at")?),
         has_body: row.try_get("", "has_body")?,

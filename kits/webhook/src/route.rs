@@ -91,9 +91,9 @@ impl Webhooks {
         }
     }
 
-    /// A route that gives each event to the handler for its kind. An event with no handler is
+    /// A route that gives each event to the handler for its type. An event with no handler is
     /// acknowledged and counted, and not claimed: a resend runs once you have added one.
-    pub fn dispatch_route<S: Send + 'static>(
+    pub fn handlers_route<S: Send + 'static>(
         &self,
         pool: DatabaseConnection,
         handlers: Handlers<S>,
@@ -284,7 +284,7 @@ impl<T> IntoResponse for Received<T> {
         match self {
             Self::Handled(outcome) if outcome.replayed() => [kit::REPLAYED_HEADER].into_response(),
             Self::Handled(_) | Self::Changed => StatusCode::OK.into_response(),
-            Self::Answer(answer) => answer.map(Body::from),
+            Self::HandshakeAnswer(answer) => answer.map(Body::from),
             Self::Handshake(answer) => {
                 ([(CONTENT_TYPE, "application/json")], answer).into_response()
             }

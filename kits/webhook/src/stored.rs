@@ -10,18 +10,19 @@ use crate::{Endpoint, Event, Provider, event::Part, scheme::Signed};
 
 pub(crate) const ENDPOINT: &str = "onetime-endpoint";
 pub(crate) const ID: &str = "onetime-event-id";
-pub(crate) const KIND: &str = "onetime-kind";
+pub(crate) const EVENT_TYPE: &str = "onetime-event-type";
 pub(crate) const QUERY: &str = "onetime-query";
 const KEY: &str = "onetime-key";
 
 impl Event {
     pub(crate) fn stored_headers(&self) -> BTreeMap<String, String> {
-        let (kind, key) = (self.kind(), self.id().is_none().then(|| self.key_without_id()));
+        let (event_type, key) =
+            (self.event_type(), self.id().is_none().then(|| self.key_without_id()));
         let own = [
             (ENDPOINT, Some(self.endpoint.label())),
             (ID, self.id()),
             (KEY, key.as_deref()),
-            (KIND, kind.as_deref()),
+            (EVENT_TYPE, event_type.as_deref()),
             (QUERY, self.query()),
         ];
         let kept = ["content-type"].iter().chain(&*self.provider.kept_headers);
@@ -36,8 +37,8 @@ impl Event {
         mut headers: BTreeMap<String, String>,
         body: Bytes,
     ) -> Self {
-        let [endpoint, id, key, kind, query] =
-            [ENDPOINT, ID, KEY, KIND, QUERY].map(|name| headers.remove(name));
+        let [endpoint, id, key, event_type, query] =
+            [ENDPOINT, ID, KEY, EVENT_TYPE, QUERY].map(|name| headers.remove(name));
         let headers = headers.iter().filter_map(|(name, value)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         });
@@ -52,9 +53,9 @@ impl Event {
             part: None,
         };
         // The first release stored neither.
-        let (kind, key) =
-            (kind.or_else(|| event.kind()), key.unwrap_or_else(|| event.content_key()));
-        event.part = Some(Part { kind, key });
+        let (event_type, key) =
+            (event_type.or_else(|| event.event_type()), key.unwrap_or_else(|| event.content_key()));
+        event.part = Some(Part { event_type, key });
         event
     }
 }

@@ -51,7 +51,7 @@ pub enum Received<T> {
     /// It was a handshake: answer with this JSON. Nothing ran, and nothing was stored.
     Handshake(String),
     /// It was a handshake whose answer is not JSON.
-    Answer(Response<String>),
+    HandshakeAnswer(Response<String>),
 }
 
 impl Webhooks {
@@ -172,7 +172,7 @@ impl<T> fmt::Debug for Received<T> {
         match self {
             Self::Handled(outcome) => f.debug_tuple("Handled").field(outcome).finish(),
             Self::Changed => f.write_str("Changed"),
-            Self::Handshake(_) | Self::Answer(_) => f.write_str("Handshake(..)"),
+            Self::Handshake(_) | Self::HandshakeAnswer(_) => f.write_str("Handshake(..)"),
         }
     }
 }

@@ -89,7 +89,7 @@ impl NotDone {
 
     /// How long the client should wait. The default is a second.
     #[must_use]
-    pub fn retry_after(self, retry_after: Duration) -> Self {
+    pub fn with_retry_after(self, retry_after: Duration) -> Self {
         Self { retry_after, ..self }
     }
 }

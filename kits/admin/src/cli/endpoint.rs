@@ -1,6 +1,6 @@
 use onetime::{Error, Partition};
 use onetime_admin::Admin;
-use onetime_dispatch::{Attempt, Endpoint};
+use onetime_dispatch::{Attempt, EndpointRecord};
 use uuid::Uuid;
 
 use crate::report::{Record, Report};
@@ -60,7 +60,7 @@ impl Command {
     }
 }
 
-fn endpoint(endpoint: &Endpoint) -> Record {
+fn endpoint(endpoint: &EndpointRecord) -> Record {
     Record::default()
         .with("id", endpoint.id)
         .with("url", &endpoint.url)

@@ -114,7 +114,7 @@ fn verify(
     let record = Record::default()
         .with("scheme", provider.name())
         .with("event_id", event.id())
-        .with("kind", event.kind());
+        .with("event_type", event.event_type());
     Ok(Report::AlwaysJson(
         record.with("id_is_signed", event.id_is_signed()).time("signed_at", event.timestamp()),
     ))

@@ -1,7 +1,7 @@
 use askama::Template;
 use axum::response::Response;
 use onetime::{Error, ErrorKind, Partition};
-use onetime_dispatch::{Attempt, Endpoint};
+use onetime_dispatch::{Attempt, EndpointRecord};
 use uuid::Uuid;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
 #[template(path = "endpoints.html")]
 struct Endpoints<'a> {
     visit: &'a Visit,
-    endpoints: Vec<Endpoint>,
+    endpoints: Vec<EndpointRecord>,
     next: Option<Uuid>,
 }
 
@@ -21,7 +21,7 @@ struct Endpoints<'a> {
 #[template(path = "endpoint.html")]
 struct OneEndpoint<'a> {
     visit: &'a Visit,
-    endpoint: Endpoint,
+    endpoint: EndpointRecord,
     attempts: Vec<Attempt>,
     next: Option<Uuid>,
 }
@@ -49,7 +49,7 @@ pub(super) async fn page(visit: &Visit) -> Result<Response, Error> {
     render(&Endpoints { visit, endpoints, next })
 }
 
-pub(super) async fn find(visit: &Visit, id: Uuid) -> Result<Option<Endpoint>, Error> {
+pub(super) async fn find(visit: &Visit, id: Uuid) -> Result<Option<EndpointRecord>, Error> {
     let next = visit.admin.endpoints().list_all(visit.db(), id, 1).await?.pop();
     Ok(next.filter(|endpoint| endpoint.id == id && visit.visitor.may_see(&endpoint.partition)))
 }

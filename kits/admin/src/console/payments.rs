@@ -33,7 +33,8 @@ pub(super) async fn page(visit: &Visit) -> Result<Response, Error> {
         records.contradictions_from(db, partition.as_ref(), Uuid::nil(), PAGE_ROWS + 1).await?;
     let has_more_contradictions = has_more(&mut contradictions);
     let after = visit.fields.id("from")?.unwrap_or_default();
-    let mut claims = records.unsettled(db, partition.as_ref(), after, PAGE_ROWS + 1).await?;
+    let mut claims =
+        records.unfinished_external(db, partition.as_ref(), after, PAGE_ROWS + 1).await?;
     let next = has_more(&mut claims).then(|| claims.last().map(|last| last.id)).flatten();
     render(&Payments { visit, contradictions, has_more_contradictions, claims, next })
 }

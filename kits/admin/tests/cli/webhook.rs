@@ -123,6 +123,6 @@ fn what_send_posts_is_handled_and_found_in_the_log() {
         }
         let log = ran(onetime("webhook log e1 --json").env("DATABASE_URL", &t.url)).json(0);
         let [delivery] = &log["deliveries"].as_array().unwrap()[..] else { panic!("{log}") };
-        assert!(delivery["outcome"] == "handled" && delivery["kind"] == "opened");
+        assert!(delivery["outcome"] == "handled" && delivery["event_type"] == "opened");
     });
 }

@@ -10,12 +10,12 @@ use onetime_outbox::Outbox;
 use reqwest::ClientBuilder;
 
 use super::guard::Guard;
-use crate::{DispatchRecords, Endpoint};
+use crate::{DispatchRecords, EndpointRecord};
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
 
 type OnDisabled =
-    Arc<dyn Fn(Tx<'static>, Endpoint) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
+    Arc<dyn Fn(Tx<'static>, EndpointRecord) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
 
 /// Keeps customers' endpoints, and sends them events through an [`Outbox`]. It is cheap to clone.
 #[derive(Clone, derive_more::Debug)]
@@ -41,7 +41,7 @@ impl Dispatch {
     /// The keyring seals the endpoints' secrets and headers. The tables are those in the outbox's schema.
     pub fn new(outbox: Outbox, keyring: Keyring) -> Self {
         Self {
-            records: DispatchRecords::new().schema(outbox.current_schema().clone()),
+            records: DispatchRecords::new().schema(outbox.configured_schema().clone()),
             outbox,
             keyring,
             guard: Guard::new(),
@@ -99,7 +99,7 @@ impl Dispatch {
     /// mail to its owner here. If it fails, the endpoint stays enabled until its next failure.
     pub fn on_disabled<F>(
         self,
-        tell: impl Fn(Tx<'static>, Endpoint) -> F + Send + Sync + 'static,
+        tell: impl Fn(Tx<'static>, EndpointRecord) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<(), Error>> + Send + 'static,

@@ -11,20 +11,20 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::{dispatch::Dispatch, guard::refused, secrets::Secrets, settings::EndpointSettings};
-use crate::{Endpoint, records::no_such_endpoint};
+use crate::{EndpointRecord, records::no_such_endpoint};
 
 /// A new endpoint with its secret. As JSON it is the endpoint with the member `secret`.
 #[derive(Clone, Serialize, derive_more::Debug)]
 pub struct Created {
     #[serde(flatten)]
-    endpoint: Endpoint,
+    endpoint: EndpointRecord,
     #[debug(skip)]
     secret: String,
 }
 
 impl Created {
     /// The endpoint.
-    pub fn endpoint(&self) -> &Endpoint {
+    pub fn endpoint(&self) -> &EndpointRecord {
         &self.endpoint
     }
 
@@ -94,7 +94,7 @@ impl Dispatch {
         partition: &Partition,
         id: Uuid,
         settings: EndpointSettings,
-    ) -> Result<Endpoint, Error> {
+    ) -> Result<EndpointRecord, Error> {
         let (events, headers) = (settings.checked_events()?, settings.checked_headers()?);
         let url = match &settings.url {
             Some(url) => Some(String::from(self.guard.check_new_url(url).await?)),

@@ -111,7 +111,7 @@ impl Dispatch {
 
     /// Sends now every event that has failed at the endpoint since a time and has not arrived, and
     /// counts them. One that is being tried at this moment is left to that attempt.
-    pub async fn recover(
+    pub async fn resend_failed(
         &self,
         pool: &DatabaseConnection,
         partition: &Partition,

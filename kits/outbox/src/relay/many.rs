@@ -36,7 +36,7 @@ struct Serving {
 
 impl Workers {
     pub(super) fn new(relay: &Relay) -> Result<Self, Error> {
-        kit::refuse_named(relay.outbox.current_schema())?;
+        kit::refuse_named(relay.outbox.configured_schema())?;
         let (_, rules, slots) = plan::make(relay, Mode::Run)?;
         let gate = Arc::new(Gate::new(rules, &slots));
         Ok(Self { relay: relay.clone(), gate, serving: HashMap::new(), tasks: JoinSet::new() })

@@ -115,7 +115,7 @@ pub(super) fn make(relay: &Relay, mode: Mode) -> Result<(Plan, Vec<Rules>, Vec<S
     let subscribers =
         topics.filter_map(|topic| Some((topic.name.clone(), topic.subscriber.clone()?)));
     let (scope, mut outbox) = (Schema::current(), relay.outbox.clone());
-    if outbox.schema_now() != *outbox.current_schema() {
+    if outbox.schema_now() != *outbox.configured_schema() {
         outbox = outbox.schema(scope.clone());
     }
     // A drain asks for its own polls. With a slow database, timed ones would never let it settle.

@@ -49,7 +49,7 @@ impl Relay {
         &self,
         work: impl Fn() -> F,
     ) -> Result<Vec<T>, Error> {
-        kit::in_each(self.schemas.as_ref(), self.outbox.current_schema(), &self.pool, work).await
+        kit::in_each(self.schemas.as_ref(), self.outbox.configured_schema(), &self.pool, work).await
     }
 
     async fn skip_waits_here(&self) -> Result<(), Error> {

@@ -53,8 +53,10 @@ impl Stripe {
         let Unsuccessful { status, fault, should_retry, is_replayed, retry_after, .. } = answer;
         let is_throttled = fault.as_ref().is_some_and(Fault::is_throttling);
         match (status, fault) {
-            (401 | 403 | 429, _) => Err(NotDone::new(error).retry_after(retry_after).into()),
-            (400, _) if is_throttled => Err(NotDone::new(error).retry_after(retry_after).into()),
+            (401 | 403 | 429, _) => Err(NotDone::new(error).with_retry_after(retry_after).into()),
+            (400, _) if is_throttled => {
+                Err(NotDone::new(error).with_retry_after(retry_after).into())
+            }
             (400 | 402 | 404, Some(fault)) if fault.is_refusal() && !should_retry => {
                 if !fault.is_card_error() {
                     // The client sees a decline, but the fault may be in the host's settings.

@@ -89,10 +89,12 @@ impl Stripe {
 fn intent_notice(intent: &Intent, only_charges: bool) -> Option<Notice> {
     let claim_id = if only_charges { intent.charge_id() } else { intent.claim_id() }?;
     if intent.has_failed_action() {
-        return Some(Notice::ActionFailed(claim_id, intent.id.clone()));
+        return Some(Notice::ActionFailed { claim_id, reference: intent.id.clone() });
     }
     match (intent.hold_id().and(intent.hold_end()), intent.reply()?) {
-        (Some(Reply::Settled(end)), _) => Some(Notice::HoldEnded(claim_id, intent.id.clone(), end)),
+        (Some(Reply::Settled(end)), _) => {
+            Some(Notice::HoldEnded { claim_id, reference: intent.id.clone(), end })
+        }
         (_, Reply::Settled(settlement)) => Some(Notice::Settled(claim_id, settlement)),
         _ => None,
     }

@@ -69,7 +69,7 @@ impl Gateway for Stripe {
         forms::check(terms)
     }
 
-    async fn abandon(&self, reference: &str) -> Result<Reply<Settlement>, BoxError> {
+    async fn cancel_action(&self, reference: &str) -> Result<Reply<Settlement>, BoxError> {
         let intent = self.retrieve(reference).await?;
         match intent.reply() {
             Some(Reply::NeedsClient(..)) | None => self.give_up(intent).await,

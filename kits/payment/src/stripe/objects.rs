@@ -145,7 +145,7 @@ impl Refund {
         match self.status.as_deref() {
             Some("succeeded") => Reply::Settled(RefundEnd::Refunded(self.id)),
             Some(end @ ("failed" | "canceled")) => {
-                Reply::Settled(RefundEnd::Failed(self.failure_reason.unwrap_or(end.into())))
+                Reply::Settled(RefundEnd::Declined(self.failure_reason.unwrap_or(end.into())))
             }
             _ => Reply::Pending(self.id),
         }

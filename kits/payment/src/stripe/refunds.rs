@@ -20,7 +20,7 @@ impl RefundGateway for Stripe {
         let form = forms::refund(call.request(), call.claim_id())?;
         match self.post::<Refund>(&[REFUNDS], call.claim_id(), &form).await? {
             Posted::Done(refund) => Ok(refund.reply()),
-            Posted::Refused(fault) => Ok(Reply::Settled(RefundEnd::Failed(fault.decline_code()))),
+            Posted::Refused(fault) => Ok(Reply::Settled(RefundEnd::Declined(fault.decline_code()))),
             Posted::FailedBefore(error) => Err(error.into()),
         }
     }

@@ -111,7 +111,7 @@ impl Gateway for TestGateway {
         Ok(())
     }
 
-    async fn abandon(&self, reference: &str) -> Result<Reply<Settlement>, BoxError> {
+    async fn cancel_action(&self, reference: &str) -> Result<Reply<Settlement>, BoxError> {
         let (id, mut state) = (id_of(Some(reference))?, self.state());
         if let Some(waiting) =
             state.payments.get_mut(&id).filter(|payment| payment.phase == Phase::NeedsAction)
@@ -154,7 +154,7 @@ impl RefundGateway for TestGateway {
         self.play(call, |state, step| {
             let refund = state.refunds.entry(id).or_insert_with(|| {
                 let end = match step {
-                    Some(Script::Decline(code)) => Some(RefundEnd::Failed((*code).into())),
+                    Some(Script::Decline(code)) => Some(RefundEnd::Declined((*code).into())),
                     Some(Script::Pend) => None,
                     _ => Some(RefundEnd::Refunded(reference(id))),
                 };

@@ -105,8 +105,8 @@ impl TestGateway {
     /// Fails every refund, whether it is pending or has succeeded.
     pub fn fail_refunds(&self) {
         self.move_refunds(
-            |end| !matches!(end, Some(RefundEnd::Failed(_))),
-            |_| RefundEnd::Failed("declined".into()),
+            |end| !matches!(end, Some(RefundEnd::Declined(_))),
+            |_| RefundEnd::Declined("declined".into()),
         );
     }
 
@@ -189,9 +189,13 @@ impl Payment {
     }
 
     fn notice(&self, id: Uuid) -> Option<Notice> {
-        let failed =
-            (self.phase == Phase::ActionFailed).then(|| Notice::ActionFailed(id, reference(id)));
-        let ended = self.hold_end().map(|end| Notice::HoldEnded(id, reference(id), end));
+        let failed = (self.phase == Phase::ActionFailed)
+            .then(|| Notice::ActionFailed { claim_id: id, reference: reference(id) });
+        let ended = self.hold_end().map(|end| Notice::HoldEnded {
+            claim_id: id,
+            reference: reference(id),
+            end,
+        });
         failed.or(ended).or(self.settlement(id).map(|settlement| Notice::Settled(id, settlement)))
     }
 }

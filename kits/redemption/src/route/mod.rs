@@ -211,7 +211,10 @@ impl<S: Clone + Send + Sync + 'static, T: Send + 'static, L: Send + 'static> Rou
     /// effect's value is kept for that, in the spend's transaction.
     ///
     /// Use it to log in through a session middleware, whose cookie is not in `respond`'s response.
-    pub fn respond_with<X, F>(self, respond: impl Fn(S, T, X) -> F + Send + Sync + 'static) -> Self
+    pub fn respond_each_time<X, F>(
+        self,
+        respond: impl Fn(S, T, X) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         T: Serialize + DeserializeOwned,
         X: FromRequestParts<S> + Send + 'static,

@@ -23,7 +23,7 @@ impl Provider {
         Self::custom("adyen", Adyen)
             .body_limit(256 << 10)
             .batches(ITEMS, &["pspReference", "eventCode", "success"])
-            .kind(Json("eventCode"))
+            .event_type(Json("eventCode"))
             .ignore_fields(&["eventDate", "additionalData", "reason"])
             .acknowledge(|_| answer::typed("text/plain", "[accepted]"))
     }

@@ -7,6 +7,6 @@ use crate::{
 impl Provider {
     /// Clerk, which sends through Svix.
     pub fn clerk() -> Self {
-        Self::custom("clerk", Standard::svix()).kind(Json("type")).retention(days(100))
+        Self::custom("clerk", Standard::svix()).event_type(Json("type")).retention(days(100))
     }
 }

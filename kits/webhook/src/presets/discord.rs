@@ -14,7 +14,7 @@ use crate::{
 
 impl Provider {
     /// Discord's interactions and webhook events, under the application's public key. An interaction's
-    /// kind is its number, and it needs a response of your own.
+    /// type is its number, and it needs a response of your own.
     pub fn discord() -> Self {
         let scheme = PublicKeyScheme::ed25519("x-signature-ed25519", Hex)
             .timestamp(Header("x-signature-timestamp"))
@@ -22,8 +22,8 @@ impl Provider {
             .id(Json("id"));
         // Webhook events have a time in place of an id, and are retried for ten minutes.
         Self::custom("discord", scheme)
-            .kind(Json("event.type"))
-            .kind(Json("type"))
+            .event_type(Json("event.type"))
+            .event_type(Json("type"))
             .handshake(|event, _| pong(event.body()))
             .acknowledge(|_| no_content())
             .unique_bodies(true)

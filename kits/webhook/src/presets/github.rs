@@ -12,7 +12,7 @@ impl Provider {
             .id(Header("x-github-delivery"));
         Self::custom("github", scheme)
             .expecting_id()
-            .kind(Header("x-github-event"))
+            .event_type(Header("x-github-event"))
             .retention(days(14))
             .body_limit(25 << 20)
     }

@@ -10,8 +10,8 @@ impl Provider {
     /// GitLab, with a signing token. Its older secret token is no signature, and is not accepted.
     pub fn gitlab() -> Self {
         Self::custom("gitlab", Standard::new())
-            .kind(Json("object_kind"))
-            .kind(Header("x-gitlab-event"))
+            .event_type(Json("object_kind"))
+            .event_type(Header("x-gitlab-event"))
             .body_limit(25 << 20)
     }
 }

@@ -18,7 +18,7 @@ impl Provider {
             .signs([Text("POST"), Url, Body, Timestamp]);
         Self::custom("hubspot", scheme)
             .batches("*", &[])
-            .kind(Json("subscriptionType"))
+            .event_type(Json("subscriptionType"))
             .ignore_fields(&["attemptNumber"])
             .retention(days(14))
     }

@@ -7,6 +7,6 @@ impl Provider {
     /// Lemon Squeezy. Its events have no id, and are told apart by their bodies.
     pub fn lemon_squeezy() -> Self {
         Self::custom("lemon_squeezy", HmacScheme::new("x-signature", Hex))
-            .kind(Json("meta.event_name"))
+            .event_type(Json("meta.event_name"))
     }
 }

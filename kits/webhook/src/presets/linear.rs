@@ -9,14 +9,14 @@ use crate::{
 };
 
 impl Provider {
-    /// Linear. Its id is not signed. An event's kind is its entity, such as `Issue`.
+    /// Linear. Its id is not signed. An event's type is its entity, such as `Issue`.
     pub fn linear() -> Self {
         let scheme = HmacScheme::new("linear-signature", Hex)
             .timestamp_millis(Json("webhookTimestamp"))
             .id(Header("linear-delivery"));
         Self::custom("linear", scheme)
             .expecting_id()
-            .kind(Json("type"))
+            .event_type(Json("type"))
             .tolerance(minutes(1))
             .retention(days(14))
             .ignore_fields(&["webhookTimestamp"])

@@ -19,7 +19,7 @@ impl Provider {
         Self::custom("mailgun", Mailgun)
             .body_limit(256 << 10)
             .expecting_id()
-            .kind(Json("event-data.event"))
+            .event_type(Json("event-data.event"))
             .ignore_fields(&["signature"])
             .tolerance(minutes(15))
             .retention(days(14))

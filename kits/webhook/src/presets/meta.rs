@@ -13,7 +13,7 @@ impl Provider {
     pub fn meta() -> Self {
         Self::custom("meta", HmacScheme::new("x-hub-signature-256", Hex).prefix("sha256="))
             .batches("entry.*", &[])
-            .kind(Json("object"))
+            .event_type(Json("object"))
             .sends_get(true)
             .probe(|request, key| echo_challenge(request, key?))
             .retention(days(14))

@@ -6,6 +6,6 @@ use crate::{
 impl Provider {
     /// OpenAI.
     pub fn openai() -> Self {
-        Self::custom("openai", Standard::new()).kind(Json("type"))
+        Self::custom("openai", Standard::new()).event_type(Json("type"))
     }
 }

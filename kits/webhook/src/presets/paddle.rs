@@ -20,7 +20,7 @@ impl Provider {
             .id(Json("event_id"));
         Self::custom("paddle", scheme)
             .expecting_id()
-            .kind(Json("event_type"))
+            .event_type(Json("event_type"))
             .retention(days(100))
             .ignore_fields(&["notification_id"])
     }

@@ -14,7 +14,7 @@ impl Provider {
     /// Webhooks has it, so both are accepted.
     pub fn polar() -> Self {
         let framing = Standard::framing(["webhook-id", "webhook-timestamp", "webhook-signature"]);
-        Self::custom("polar", Polar(framing)).kind(Json("type"))
+        Self::custom("polar", Polar(framing)).event_type(Json("type"))
     }
 }
 

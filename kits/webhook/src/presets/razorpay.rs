@@ -11,6 +11,6 @@ impl Provider {
     /// Razorpay. Its id is not signed.
     pub fn razorpay() -> Self {
         let scheme = HmacScheme::new("x-razorpay-signature", Hex).id(Header("x-razorpay-event-id"));
-        Self::custom("razorpay", scheme).expecting_id().kind(Json("event"))
+        Self::custom("razorpay", scheme).expecting_id().event_type(Json("event"))
     }
 }

@@ -4,8 +4,8 @@ use crate::{
 };
 
 impl Provider {
-    /// Replicate. An event's kind is its prediction's status.
+    /// Replicate. An event's type is its prediction's status.
     pub fn replicate() -> Self {
-        Self::custom("replicate", Standard::new()).kind(Json("status"))
+        Self::custom("replicate", Standard::new()).event_type(Json("status"))
     }
 }

@@ -7,6 +7,6 @@ use crate::{
 impl Provider {
     /// Resend, which sends through Svix.
     pub fn resend() -> Self {
-        Self::custom("resend", Standard::svix()).kind(Json("type")).retention(days(100))
+        Self::custom("resend", Standard::svix()).event_type(Json("type")).retention(days(100))
     }
 }

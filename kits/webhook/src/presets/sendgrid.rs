@@ -18,7 +18,7 @@ impl Provider {
         // It retries for a day, and does not say that it signs each retry afresh.
         Self::custom("sendgrid", scheme)
             .batches("*", &["sg_event_id"])
-            .kind(Json("event"))
+            .event_type(Json("event"))
             .tolerance(days(2))
             .retention(days(14))
     }

@@ -5,9 +5,9 @@ use crate::{
 
 impl Provider {
     /// Sentry's integrations. Its request id changes on a retry, so events are told apart by their
-    /// bodies. Their kind is not signed.
+    /// bodies. Their type is not signed.
     pub fn sentry() -> Self {
         Self::custom("sentry", HmacScheme::new("sentry-hook-signature", Hex))
-            .kind(Header("sentry-hook-resource"))
+            .event_type(Header("sentry-hook-resource"))
     }
 }

@@ -13,8 +13,8 @@ impl Provider {
             .alias("x-shopify-webhook-id", "shopify-webhook-id");
         Self::custom("shopify", scheme)
             .expecting_id()
-            .kind(Header("x-shopify-topic"))
-            .kind(Header("shopify-topic"))
+            .event_type(Header("x-shopify-topic"))
+            .event_type(Header("shopify-topic"))
             .keep_headers(&["x-shopify-shop-domain", "shopify-shop-domain"])
             .keep_headers(&["x-shopify-triggered-at", "shopify-triggered-at"])
             .keep_headers(&["x-shopify-event-id", "shopify-event-id"])

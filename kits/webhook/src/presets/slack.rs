@@ -8,15 +8,15 @@ use crate::{
 };
 
 impl Provider {
-    /// Slack's events, commands and interactions. A command's kind is its name, such as `/note`.
+    /// Slack's events, commands and interactions. A command's type is its name, such as `/note`.
     pub fn slack() -> Self {
         let scheme = version_zero("x-slack-signature")
             .timestamp(Header("x-slack-request-timestamp"))
             .id(Json("event_id"));
         Self::custom("slack", scheme)
-            .kind(Json("event.type"))
-            .kind(Json("type"))
-            .kind(Json("command"))
+            .event_type(Json("event.type"))
+            .event_type(Json("type"))
+            .event_type(Json("command"))
             .handshake(|event, _| echo_challenge(event.body()))
             .probe(|request, _| is_certificate_check(request.body()).then(Response::default))
             .retention(days(14))
@@ -24,7 +24,7 @@ impl Provider {
 }
 
 fn echo_challenge(body: &[u8]) -> Option<Response<String>> {
-    json::scalar(body, "type").filter(|kind| kind == "url_verification")?;
+    json::scalar(body, "type").filter(|event_type| event_type == "url_verification")?;
     Some(answer::json(&json!({ "challenge": json::scalar(body, "challenge")? })))
 }
 

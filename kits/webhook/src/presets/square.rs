@@ -14,6 +14,6 @@ impl Provider {
         let scheme = HmacScheme::new("x-square-hmacsha256-signature", Base64)
             .signs([Url, Body])
             .id(Json("event_id"));
-        Self::custom("square", scheme).expecting_id().kind(Json("type"))
+        Self::custom("square", scheme).expecting_id().event_type(Json("type"))
     }
 }

@@ -10,7 +10,7 @@ impl Provider {
     /// verifies `v1a`, or `v2a` if the endpoint has an [id](crate::Endpoint::id).
     pub fn standard() -> Self {
         Self::custom("standard", Standard::new())
-            .kind(Json("type"))
+            .event_type(Json("type"))
             .handshake(|event, key| prove_key(event.header(CHALLENGE)?, key))
             .probe(|request, key| prove_key(request.headers().get(CHALLENGE)?.to_str().ok()?, key?))
     }

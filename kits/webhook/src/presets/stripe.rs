@@ -11,6 +11,6 @@ impl Provider {
         let api_keys = &["sk_live_", "sk_test_", "rk_live_", "rk_test_", "pk_live_", "pk_test_"];
         let mut stripe = Self::custom("stripe", scheme);
         stripe.api_keys = api_keys;
-        stripe.expecting_id().kind(Json("type")).ignore_fields(&["pending_webhooks"])
+        stripe.expecting_id().event_type(Json("type")).ignore_fields(&["pending_webhooks"])
     }
 }

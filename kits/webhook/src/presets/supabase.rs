@@ -8,7 +8,7 @@ impl Provider {
     /// that must return a result needs a response of your own.
     pub fn supabase() -> Self {
         Self::custom("supabase", Standard::new())
-            .kind(Json("metadata.name"))
+            .event_type(Json("metadata.name"))
             .acknowledge(|_| answer::typed("application/json", "{}"))
     }
 }

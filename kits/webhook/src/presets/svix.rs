@@ -7,6 +7,6 @@ use crate::{
 impl Provider {
     /// Svix, and the services that send through it.
     pub fn svix() -> Self {
-        Self::custom("svix", Standard::svix()).kind(Json("type")).retention(days(100))
+        Self::custom("svix", Standard::svix()).event_type(Json("type")).retention(days(100))
     }
 }

@@ -18,7 +18,7 @@ impl Provider {
             .id(Json("data.id"));
         Self::custom("telnyx", scheme)
             .expecting_id()
-            .kind(Json("data.event_type"))
+            .event_type(Json("data.event_type"))
             .ignore_fields(&["meta"])
             .retention(days(14))
     }

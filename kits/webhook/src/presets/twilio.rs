@@ -22,15 +22,15 @@ const ID: &str = "i-twilio-idempotency-token";
 
 impl Provider {
     /// Twilio. It needs the endpoint's [URL](crate::Endpoint::url), and its id is not signed. An
-    /// event's kind is the status of its message or call.
+    /// event's type is the status of its message or call.
     pub fn twilio() -> Self {
         // Its form has to be decoded and sorted before anything is known of the sender.
         let mut twilio = Self::custom("twilio", Twilio).body_limit(256 << 10);
         twilio.signs_query = true;
-        let kinds = ["EventType", "MessageStatus", "SmsStatus", "CallStatus"].map(Json);
-        kinds
+        let event_types = ["EventType", "MessageStatus", "SmsStatus", "CallStatus"].map(Json);
+        event_types
             .into_iter()
-            .fold(twilio, Self::kind)
+            .fold(twilio, Self::event_type)
             .sends_get(true)
             .acknowledge(|_| answer::typed("text/xml", "<Response/>"))
             .retention(days(14))

@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Provider {
-    /// Twitch's EventSub. An event's kind is its subscription's type, or `revocation`.
+    /// Twitch's EventSub. An event's type is its subscription's type, or `revocation`.
     pub fn twitch() -> Self {
         let scheme = HmacScheme::new("twitch-eventsub-message-signature", Hex)
             .prefix("sha256=")
@@ -18,10 +18,10 @@ impl Provider {
             .timestamp_rfc3339(Header("twitch-eventsub-message-timestamp"))
             .signs([Id, Timestamp, Body]);
         let mut twitch = Self::custom("twitch", scheme);
-        twitch.special_kind = revocation;
+        twitch.special_type = revocation;
         // The header that names a challenge or a revocation is not signed, so the body decides.
         twitch
-            .kind(Json("subscription.type"))
+            .event_type(Json("subscription.type"))
             .handshake(|event, _| {
                 Some(answer::typed("text/plain", json::scalar(event.body(), "challenge")?))
             })

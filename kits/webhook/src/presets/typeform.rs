@@ -8,6 +8,6 @@ impl Provider {
     pub fn typeform() -> Self {
         let scheme =
             HmacScheme::new("typeform-signature", Base64).prefix("sha256=").id(Json("event_id"));
-        Self::custom("typeform", scheme).expecting_id().kind(Json("event_type"))
+        Self::custom("typeform", scheme).expecting_id().event_type(Json("event_type"))
     }
 }

@@ -8,6 +8,6 @@ impl Provider {
     pub fn vercel() -> Self {
         let scheme =
             HmacScheme::new("x-vercel-signature", Hex).algorithm(Algorithm::Sha1).id(Json("id"));
-        Self::custom("vercel", scheme).expecting_id().kind(Json("type"))
+        Self::custom("vercel", scheme).expecting_id().event_type(Json("type"))
     }
 }

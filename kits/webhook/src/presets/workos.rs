@@ -9,6 +9,9 @@ impl Provider {
     pub fn workos() -> Self {
         let scheme =
             time_and_version_one("workos-signature").timestamp_millis(Item("t=")).id(Json("id"));
-        Self::custom("workos", scheme).expecting_id().kind(Json("event")).tolerance(minutes(3))
+        Self::custom("workos", scheme)
+            .expecting_id()
+            .event_type(Json("event"))
+            .tolerance(minutes(3))
     }
 }

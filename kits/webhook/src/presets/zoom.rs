@@ -18,7 +18,7 @@ impl Provider {
         let scheme = version_zero("x-zm-signature")
             .timestamp_in(Header("x-zm-request-timestamp"), Unit::Either);
         Self::custom("zoom", scheme)
-            .kind(Json("event"))
+            .event_type(Json("event"))
             .handshake(sign_token)
             .unique_bodies(true)
             .retention(days(14))
@@ -26,7 +26,8 @@ impl Provider {
 }
 
 fn sign_token(event: &Event, key: &Key<'_>) -> Option<Response<String>> {
-    json::scalar(event.body(), "event").filter(|kind| kind == "endpoint.url_validation")?;
+    json::scalar(event.body(), "event")
+        .filter(|event_type| event_type == "endpoint.url_validation")?;
     let token = json::scalar(event.body(), "payload.plainToken")?;
     let mac = Algorithm::Sha256.mac(key.bytes(), [token.as_bytes()]);
     Some(answer::json(&json!({ "plainToken": token, "encryptedToken": Hex.encode(&mac) })))

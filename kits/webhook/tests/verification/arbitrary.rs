@@ -53,7 +53,7 @@ proptest! {
         let Ok(request) = signer(&provider).request(body) else { return Ok(()) };
         match verify(&provider, &request) {
             Ok(event) => {
-                prop_assert!(event.fact().is_ok() && event.kind().is_none_or(|kind| !kind.is_empty()));
+                prop_assert!(event.fact().is_ok() && event.event_type().is_none_or(|kind| !kind.is_empty()));
                 prop_assert!(event.split().into_iter().flatten().all(|part| part.fact().is_ok()));
             }
             refused => prop_assert_ne!(crate::refusal(refused).reason(), "no_match"),

@@ -68,7 +68,7 @@ impl Worker {
         }
         let (plan, scheduler) = (Plan { gate, ..plan }, Scheduler::new(rules, slots));
         let (started, wake) =
-            (Instant::now(), plan.outbox.wake.subscribe(plan.outbox.current_schema().name()));
+            (Instant::now(), plan.outbox.wake.subscribe(plan.outbox.configured_schema().name()));
         let pauses_seen = *wake.borrow();
         Ok(Self {
             plan: Arc::new(plan),
