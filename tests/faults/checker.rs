@@ -1,69 +1,137 @@
 //! Judges what the database, the clients and the peers saw. Everything goes by the effect's name.
+//!
+//! `tests/faults/breaks` shows that each check fails when the product is broken.
 
 use std::collections::{HashMap, HashSet};
 
 use onetime_tests::line_of;
 
-#[derive(Clone, Debug)]
+/// What the application writes in nested transactions that it does not commit.
+const UNDONE: &str = "undone";
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// Acknowledged, with the effect's id if the route returns it.
     Done(String),
+    /// A link or a proof had been used before.
+    Used,
     Refused(String),
+}
+
+pub struct Delivery {
+    /// Tells apart the plain handler, the subscribers and the customers' endpoints.
+    pub path: String,
+    pub name: String,
+    pub id: String,
 }
 
 pub struct Evidence {
     /// With the row's id.
     pub effects: Vec<(String, i64)>,
     pub answers: Vec<(String, Answer)>,
-    /// Those that the receiver accepted, with the message's id, in order of arrival.
-    pub deliveries: Vec<(String, String)>,
-    pub card_charges: Vec<String>,
+    /// The answers to spends, which have no effect but the nonce's own row.
+    pub proofs: Vec<(String, Answer)>,
+    pub spent: HashSet<String>,
+    /// Those that the receiver accepted, in order of arrival.
+    pub deliveries: Vec<Delivery>,
+    pub gateway_acts: Vec<String>,
+    /// What was still open when the time for progress had run out.
+    pub unfinished: Vec<String>,
 }
+
+#[derive(Default)]
+struct Violations(Vec<String>);
+
+impl Violations {
+    fn require(&mut self, holds: bool, name: &str, otherwise: &str) {
+        self.0.extend((!holds).then(|| format!("{name} {otherwise}")));
+    }
+}
+
+type Ids<'a> = HashMap<&'a String, i64>;
 
 impl Evidence {
     pub fn violations(&self) -> Vec<String> {
-        let mut violations = Vec::new();
-        let mut require = |holds: bool, name: &str, otherwise: &str| {
-            violations.extend((!holds).then(|| format!("{name} {otherwise}")));
-        };
-
-        let mut ids = HashMap::new();
-        for (name, id) in &self.effects {
-            require(ids.insert(name, *id).is_none(), name, "happened twice");
+        let (mut found, mut ids) = (Violations::default(), Ids::new());
+        for open in &self.unfinished {
+            found.require(false, open, "did not finish in time");
         }
+        for (name, id) in &self.effects {
+            found.require(name != UNDONE, name, "was rolled back, and stayed");
+            found.require(ids.insert(name, *id).is_none(), name, "happened twice");
+        }
+        self.judge_answers(&ids, &mut found);
+        self.judge_proofs(&mut found);
+        self.judge_deliveries(&ids, &mut found);
+        self.judge_money(&ids, &mut found);
+        found.0
+    }
+
+    fn judge_answers(&self, ids: &Ids, found: &mut Violations) {
         for (name, answer) in &self.answers {
             match (answer, ids.get(name)) {
-                (Answer::Refused(code), _) => require(false, name, &format!("was refused: {code}")),
-                (Answer::Done(_), None) => require(false, name, "was acknowledged, and is missing"),
+                (Answer::Refused(code), _) => {
+                    found.require(false, name, &format!("was refused: {code}"))
+                }
+                (_, None) => found.require(false, name, "was acknowledged, and is missing"),
                 (Answer::Done(body), Some(id)) => {
-                    require(body.is_empty() || *body == id.to_string(), name, "got another answer");
+                    let is_same = body.is_empty() || *body == id.to_string();
+                    found.require(is_same, name, "got another answer");
                 }
+                (Answer::Used, Some(_)) => {}
             }
         }
+    }
 
+    fn judge_proofs(&self, found: &mut Violations) {
+        let mut accepted = HashSet::new();
+        for (name, answer) in &self.proofs {
+            if let Answer::Refused(code) = answer {
+                found.require(false, name, &format!("was refused: {code}"));
+                continue;
+            }
+            let is_first = *answer == Answer::Used || accepted.insert(name);
+            found.require(is_first, name, "was accepted twice");
+            found.require(self.spent.contains(name), name, "was spent, and is good again");
+        }
+    }
+
+    fn judge_deliveries(&self, ids: &Ids, found: &mut Violations) {
         let (mut messages, mut last_in_line) = (HashMap::new(), HashMap::new());
-        for (name, message) in &self.deliveries {
-            match (messages.insert(name, message), ids.get(name)) {
-                (_, None) => require(false, name, "sent a message without its effect"),
-                (Some(earlier), _) => require(earlier == message, name, "sent two messages"),
+        for Delivery { path, name, id: message } in &self.deliveries {
+            match (messages.insert((path.as_str(), name), message), ids.get(name)) {
+                (_, None) => found.require(false, name, "sent a message without its effect"),
+                (Some(earlier), _) => found.require(earlier == message, name, "sent two messages"),
                 (None, Some(id)) => {
-                    let last = line_of(name).and_then(|line| last_in_line.insert(line, id));
-
-                    require(last < Some(id), name, "was delivered out of order");
+                    let line = line_of(name).filter(|_| !path.starts_with("/endpoint"));
+                    let last = line.and_then(|line| last_in_line.insert((path, line), id));
+                    found.require(last < Some(id), name, "was delivered out of order");
                 }
             }
-        }
-
-        let mut charged = HashSet::new();
-        for name in &self.card_charges {
-            require(charged.insert(name), name, "was charged twice");
-            require(ids.contains_key(name), name, "was charged, and is missing");
         }
         for (name, _) in &self.effects {
-            require(messages.contains_key(name), name, "was never delivered");
-            require(!name.starts_with("card") || charged.contains(name), name, "was never charged");
+            let paths: &[_] = match name.split('-').next() {
+                Some("fan") => &["/", "/subscriber/a", "/subscriber/b"],
+                Some("event") => &["/", "/endpoint/a", "/endpoint/b"],
+                _ => &["/"],
+            };
+            for &path in paths {
+                let has_arrived = messages.contains_key(&(path, name));
+                found.require(has_arrived, name, &format!("was never delivered to {path}"));
+            }
         }
-        violations
+    }
+
+    fn judge_money(&self, ids: &Ids, found: &mut Violations) {
+        let mut acts = HashSet::new();
+        for name in &self.gateway_acts {
+            found.require(acts.insert(name), name, "reached the gateway twice");
+            found.require(ids.contains_key(name), name, "reached the gateway, and is missing");
+        }
+        for (name, _) in &self.effects {
+            let is_money = name.starts_with("card") || name.starts_with("hold");
+            found.require(!is_money || acts.contains(name), name, "never reached the gateway");
+        }
     }
 }
 
@@ -75,27 +143,39 @@ fn each_kind_of_violation_is_caught() {
         let mut evidence = Evidence {
             effects: vec![(CARD.into(), 1), (NEXT.into(), 2)],
             answers: vec![(CARD.into(), Answer::Done("1".into()))],
+            proofs: vec![("p".into(), Answer::Done(String::new())), ("p".into(), Answer::Used)],
+            spent: ["p".into()].into(),
             deliveries: [(CARD, "a"), (CARD, "a"), (NEXT, "b")]
-                .map(|(name, id)| (name.into(), id.into()))
+                .map(|(name, id)| Delivery { path: "/".into(), name: name.into(), id: id.into() })
                 .into(),
-            card_charges: vec![CARD.into()],
+            gateway_acts: vec![CARD.into()],
+            unfinished: Vec::new(),
         };
         spoil(&mut evidence);
         evidence.violations().join("; ")
     };
-    assert_eq!(violations(|_| {}), "");
-    assert_eq!(violations(|e| e.effects.push((NEXT.into(), 3))), "hook-48 happened twice");
-    assert_eq!(violations(|e| e.answers[0].0 = "x".into()), "x was acknowledged, and is missing");
-    assert_eq!(violations(|e| e.effects[0].1 = 0), "card-0 got another answer");
-    assert_eq!(
-        violations(|e| e.answers[0].1 = Answer::Refused("x".into())),
-        "card-0 was refused: x"
-    );
-    assert_eq!(violations(|e| e.effects.truncate(1)), "hook-48 sent a message without its effect");
-    assert_eq!(violations(|e| e.deliveries[1].1 = "c".into()), "card-0 sent two messages");
-    assert_eq!(violations(|e| e.deliveries.truncate(2)), "hook-48 was never delivered");
-    assert_eq!(violations(|e| e.deliveries.reverse()), "card-0 was delivered out of order");
-    assert_eq!(violations(|e| e.card_charges.push(CARD.into())), "card-0 was charged twice");
-    assert_eq!(violations(|e| e.card_charges.push("x".into())), "x was charged, and is missing");
-    assert_eq!(violations(|e| e.card_charges.clear()), "card-0 was never charged");
+    let cases: [(fn(&mut Evidence), _); 16] = [
+        (|_| {}, ""),
+        (|e| e.unfinished.push("2 claims".into()), "2 claims did not finish in time"),
+        (|e| e.effects.push((NEXT.into(), 3)), "hook-48 happened twice"),
+        (
+            |e| e.effects.push((UNDONE.into(), 3)),
+            "undone was rolled back, and stayed; undone was never delivered to /",
+        ),
+        (|e| e.answers[0].0 = "x".into(), "x was acknowledged, and is missing"),
+        (|e| e.effects[0].1 = 0, "card-0 got another answer"),
+        (|e| e.answers[0].1 = Answer::Refused("x".into()), "card-0 was refused: x"),
+        (|e| e.proofs[1] = e.proofs[0].clone(), "p was accepted twice"),
+        (|e| e.proofs[1].0 = "q".into(), "q was spent, and is good again"),
+        (|e| e.effects.truncate(1), "hook-48 sent a message without its effect"),
+        (|e| e.deliveries[1].id = "c".into(), "card-0 sent two messages"),
+        (|e| e.deliveries.truncate(2), "hook-48 was never delivered to /"),
+        (|e| e.deliveries.reverse(), "card-0 was delivered out of order"),
+        (|e| e.gateway_acts.push(CARD.into()), "card-0 reached the gateway twice"),
+        (|e| e.gateway_acts.push("x".into()), "x reached the gateway, and is missing"),
+        (|e| e.gateway_acts.clear(), "card-0 never reached the gateway"),
+    ];
+    for (spoil, expected) in cases {
+        assert_eq!(violations(spoil), expected);
+    }
 }

@@ -13,52 +13,60 @@ use futures_util::future::join_all;
 use onetime_tests::receiver::SECRET;
 use onetime_webhook::{Provider, testing::Signer};
 
-use crate::checker::Answer;
+use crate::{
+    checker::Answer,
+    cluster::{App, Version},
+};
 
-const KINDS: [&str; 9] =
-    ["charge", "charge", "order", "order", "hook", "hook", "link", "link", "card"];
-
+#[derive(Default)]
 pub struct Clients {
-    pub app_urls: RwLock<Vec<String>>,
+    apps: RwLock<Vec<(String, Version)>>,
     pub sent: AtomicU64,
+    pub begun_jobs: AtomicU64,
+    pub open_jobs: AtomicU64,
     pub answers: Mutex<Vec<(String, Answer)>>,
     /// How many requests ended in each way.
     pub tally: Mutex<BTreeMap<String, u64>>,
-    next_job: AtomicU64,
     http: reqwest::Client,
 }
 
 impl Clients {
-    pub fn new(app_urls: Vec<String>) -> Self {
-        Self {
-            app_urls: RwLock::new(app_urls),
-            sent: 0.into(),
-            answers: Mutex::default(),
-            tally: Mutex::default(),
-            next_job: 0.into(),
-            http: onetime_tests::client(),
-        }
+    pub fn new(apps: &[App]) -> Self {
+        let clients = Self { http: onetime_tests::client(), ..Self::default() };
+        clients.aim_at(apps);
+        clients
     }
 
-    /// Asks for one new effect, through up to three racing senders.
-    pub async fn job(&self, random: &mut fastrand::Rng) {
-        let kind = KINDS[random.usize(..KINDS.len())];
-        let name = format!("{kind}-{}", self.next_job.fetch_add(1, Relaxed));
-        let mut path = format!("{kind}/{name}");
-        if kind == "link" {
-            match self.see_through(&format!("issue/{name}"), &name, random.fork(), u32::MAX).await {
-                Some(Answer::Done(token)) => path = format!("link/{token}"),
-                other => panic!("{name} was not issued: {other:?}"),
-            }
-        }
+    pub fn aim_at(&self, apps: &[App]) {
+        *self.apps.write().unwrap() =
+            apps.iter().map(|app| (app.url.clone(), app.version)).collect();
+    }
+
+    pub fn note(&self, name: &str, answers: impl IntoIterator<Item = Answer>) {
+        self.answers
+            .lock()
+            .unwrap()
+            .extend(answers.into_iter().map(|answer| (name.into(), answer)));
+    }
+
+    pub fn refusals_for(&self, cause: &str) -> u64 {
+        let tally = self.tally.lock().unwrap();
+        tally.iter().filter(|(ending, _)| ending.contains(cause)).map(|(_, count)| count).sum()
+    }
+
+    /// Sends one request through up to three senders at once. One time in ten, they do not retry.
+    pub async fn race(&self, path: &str, name: &str, mut random: fastrand::Rng) -> Vec<Answer> {
         let attempts = if random.u8(..10) == 0 { 1 } else { u32::MAX };
         let senders =
-            (0..random.u8(1..=3)).map(|_| self.see_through(&path, &name, random.fork(), attempts));
-        let answers = join_all(senders).await.into_iter().flatten();
-        self.answers.lock().unwrap().extend(answers.map(|answer| (name.clone(), answer)));
+            (0..random.u8(1..=3)).map(|_| self.retry(path, name, random.fork(), attempts));
+        join_all(senders).await.into_iter().flatten().collect()
     }
 
-    async fn see_through(
+    pub async fn see_through(&self, path: &str, name: &str, random: fastrand::Rng) -> Answer {
+        self.retry(path, name, random, u32::MAX).await.unwrap()
+    }
+
+    async fn retry(
         &self,
         path: &str,
         name: &str,
@@ -66,11 +74,11 @@ impl Clients {
         attempts: u32,
     ) -> Option<Answer> {
         for attempt in 0..attempts {
-            let url = random.choice(&*self.app_urls.read().unwrap()).unwrap().clone();
-            let (ending, answer) = self
-                .send(&format!("{url}/{path}"), name)
-                .await
-                .unwrap_or(("no answer".into(), None));
+            let mut apps = self.apps.read().unwrap().clone();
+            apps.retain(|(_, version)| version.serves(path));
+            let (url, version) = random.choice(apps).unwrap();
+            let sent = self.send(&format!("{url}/{path}"), version, name).await;
+            let (ending, answer) = sent.unwrap_or(("no answer".into(), None));
             *self.tally.lock().unwrap().entry(ending).or_default() += 1;
             if answer.is_some() {
                 return answer;
@@ -80,21 +88,34 @@ impl Clients {
         None
     }
 
-    async fn send(&self, url: &str, name: &str) -> reqwest::Result<(String, Option<Answer>)> {
+    async fn send(
+        &self,
+        url: &str,
+        version: Version,
+        name: &str,
+    ) -> reqwest::Result<(String, Option<Answer>)> {
         self.sent.fetch_add(1, Relaxed);
         let signed = Signer::new(Provider::standard(), SECRET).id(name).request("").unwrap();
         let request = self.http.post(url).headers(signed.into_parts().0.headers);
         let response = request.header("idempotency-key", name).send().await?;
-        if response.status().is_success() {
-            return Ok(("success".into(), Some(Answer::Done(response.text().await?))));
+        let (status, headers) = (response.status(), response.headers().clone());
+        if status.is_success() {
+            let ending = if version == Version::Released { "success, released" } else { "success" };
+            return Ok((ending.into(), Some(Answer::Done(response.text().await?))));
         }
-        let is_retryable = response.headers().contains_key("retry-after");
+        // The first release did not know that a read-only database or a full disk may pass.
+        let is_retryable = headers.contains_key("retry-after")
+            || version == Version::Released && status.is_server_error();
         let problem: serde_json::Value = response.json().await?;
         let code = problem["code"].as_str().unwrap();
-        Ok(match code {
-            "rolled_back" => ("cancelled".into(), None),
-            "nonce_already_used" => (code.into(), Some(Answer::Done(String::new()))),
-            _ => (code.into(), (!is_retryable).then(|| Answer::Refused(code.into()))),
-        })
+        let cause = headers.get("cause").map(|cause| format!(": {}", cause.to_str().unwrap()));
+        let answer = match code {
+            "rolled_back" => return Ok(("cancelled".into(), None)),
+            "nonce_already_used" => Some(Answer::Used),
+            // A block on guesses outlasts the run.
+            "rate_limited" => Some(Answer::Refused(code.into())),
+            _ => (!is_retryable).then(|| Answer::Refused(code.into())),
+        };
+        Ok((format!("{code}{}", cause.unwrap_or_default()), answer))
     }
 }

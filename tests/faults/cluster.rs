@@ -1,28 +1,62 @@
 //! The application's processes, and the peers that they call.
 
-use onetime_tests::{process::Process, receiver::Receiver, stripe::StripeStandIn};
+use std::{env::var_os, path::PathBuf};
+
+use onetime_tests::{Engine, client, process::Process, receiver::Receiver, stripe::StripeStandIn};
 use tokio::process::Command;
+
+/// `tests/run` builds the first release's application, and names it here.
+const RELEASED_APP: &str = "ONETIME_RELEASED_FAULT_APP";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Version {
+    Today,
+    Released,
+}
+
+impl Version {
+    /// The first release never ran on Citus.
+    pub fn in_a_storm(engine: Engine) -> Vec<Self> {
+        let has_release = engine != Engine::Citus && var_os(RELEASED_APP).is_some();
+        [Self::Today; 3].into_iter().chain(has_release.then_some(Self::Released)).collect()
+    }
+
+    pub fn serves(self, path: &str) -> bool {
+        let released = ["charge/", "order/", "hook/", "issue/", "link/", "card/"];
+        self == Self::Today || released.iter().any(|route| path.starts_with(route))
+    }
+}
 
 pub struct Peers {
     pub database_url: String,
     pub stripe: StripeStandIn,
     pub receiver: Receiver,
+    /// More variables for the application.
+    pub environment: Vec<(&'static str, PathBuf)>,
 }
 
 pub struct App {
     pub url: String,
+    pub version: Version,
     pub process: Process,
 }
 
 impl Peers {
     pub async fn start(database_url: &str) -> Self {
         let (stripe, receiver) = (StripeStandIn::start().await, Receiver::start().await);
-        Self { database_url: database_url.into(), stripe, receiver }
+        Self { database_url: database_url.into(), stripe, receiver, environment: Vec::new() }
     }
 
     pub async fn spawn(&self, quirk: &str, seed: u64) -> App {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fault-app"));
-        command.env_clear().envs([
+        self.spawn_version(Version::Today, quirk, seed).await
+    }
+
+    pub async fn spawn_version(&self, version: Version, quirk: &str, seed: u64) -> App {
+        let mut command = match version {
+            Version::Today => Command::new(env!("CARGO_BIN_EXE_fault-app")),
+            Version::Released => Command::new(var_os(RELEASED_APP).unwrap()),
+        };
+        command.env_clear().envs(self.environment.clone()).envs([
             ("DATABASE_URL", &*self.database_url),
             ("STRIPE_URL", &self.stripe.url),
             ("RECEIVER_URL", &self.receiver.url),
@@ -31,9 +65,17 @@ impl Peers {
             ("SEED", &seed.to_string()),
         ]);
         let mut process = Process::spawn(&mut command);
-        App {
-            url: process.after("listening on ").await.expect("the application did not start"),
-            process,
+        let url = process.after("listening on ").await.expect("the application did not start");
+        App { url, version, process }
+    }
+
+    /// Makes the receiver a customer with two endpoints.
+    pub async fn register_endpoints(&self, app: &App) {
+        for name in ["a", "b"] {
+            let settings =
+                serde_json::json!({ "url": format!("{}/endpoint/{name}", self.receiver.url) });
+            let created = client().post(format!("{}/endpoints", app.url)).json(&settings).send();
+            created.await.unwrap().error_for_status().unwrap();
         }
     }
 }

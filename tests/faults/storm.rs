@@ -1,162 +1,155 @@
-//! Runs clients and faults side by side, lets things settle, and gathers the evidence.
+//! Runs clients and faults side by side, and lets things settle.
 
 use std::{
-    cell::Cell, collections::BTreeMap, env::var, path::Path, sync::atomic::Ordering::Relaxed,
-    time::Duration,
+    cell::Cell,
+    collections::BTreeMap,
+    env::var,
+    sync::atomic::Ordering::Relaxed,
+    time::{Duration, Instant},
 };
 
 use futures_util::future::join_all;
-use http::StatusCode;
-use onetime_tests::{Engine, TestDb, citus, effect, proxy::Proxy, stripe, until};
-use sea_orm::{ConnectionTrait, EntityTrait};
+use onetime_tests::{Engine, TestDb, proxy::Proxy};
+use sea_orm::ConnectionTrait;
+use tokio::time::sleep;
 
-use crate::{checker::Evidence, clients::Clients, cluster::Peers};
+use crate::{
+    clients::Clients,
+    cluster::{Peers, Version},
+    disk::Disk,
+    evidence::{gather, unfinished},
+    havoc::{Fault, Havoc},
+    jobs,
+    server::OwnServer,
+};
 
-const APPS: usize = 3;
 const CLIENTS: usize = 24;
 
-pub struct Plan<'a> {
+/// After the last fault, every client has its answer and all background work is done within this
+/// time. The longest wait is the 32 s lease on a customer's event, which a killed process held.
+const PROGRESS_BOUND: Duration = Duration::from_secs(60);
+
+/// Clients that send nothing for this long are stuck, so the run goes on to say so.
+const STALL: Duration = PROGRESS_BOUND;
+
+#[derive(Clone, Copy)]
+pub struct Plan {
     pub requests: u64,
     pub faults: u64,
     pub quirk: &'static str,
-    /// The folder of a server that may be crashed.
-    pub crashable: Option<&'a Path>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Fault {
-    Kill,
-    CutConnections,
-    LoseCommitAnswer,
-    CrashServer,
-    CrashWorker,
-    MoveSchema,
-}
+impl Plan {
+    pub const SHORT: Self = Self { requests: 4000, faults: 18, quirk: "cancels" };
 
-impl Plan<'_> {
-    /// This size in the long form, and a small one otherwise.
+    /// This size in the long form, and a short run otherwise.
     pub fn sized(requests: u64, faults: u64) -> Self {
         let is_long = var("ONETIME_FAULTS").is_ok_and(|form| form == "long");
-        let (requests, faults) = if is_long { (requests, faults) } else { (2000, 12) };
-        Self { requests, faults, quirk: "cancels", crashable: None }
+        if is_long { Self { requests, faults, ..Self::SHORT } } else { Self::SHORT }
     }
 
     /// Returns the violations.
-    pub async fn run(&self, t: &TestDb) -> Vec<String> {
+    pub async fn run(self, t: &TestDb, server: Option<&OwnServer>) -> Vec<String> {
         let seed = var("ONETIME_FAULT_SEED").map_or(1, |seed| seed.parse().unwrap());
         let mut random = fastrand::Rng::with_seed(seed);
-        let (mut kinds, mut proxy) = (vec![Fault::Kill], None);
-        if t.engine == Engine::Sqlite {
-            t.db.execute_unprepared("PRAGMA journal_mode = WAL").await.unwrap();
-        } else {
-            kinds.extend([Fault::CutConnections, Fault::LoseCommitAnswer]);
-            proxy = Some(Proxy::start(&t.url).await);
-        }
-        match (self.crashable, t.engine) {
-            (Some(_), Engine::Citus) => kinds.extend([Fault::CrashWorker, Fault::MoveSchema]),
-            (Some(_), _) => kinds.push(Fault::CrashServer),
-            (None, _) => {}
-        }
-        let mut faults: Vec<_> = kinds.into_iter().cycle().take(self.faults as usize).collect();
+        let kinds = Fault::possible(t.engine, server.is_some()).into_iter();
+        let mut faults: Vec<_> = kinds.cycle().take(self.faults as usize).collect();
         random.shuffle(&mut faults);
 
-        let peers = Peers::start(proxy.as_ref().map_or(&t.url, |proxy| &proxy.url)).await;
-        let mut apps = join_all((0..APPS).map(|_| peers.spawn(self.quirk, random.u64(..)))).await;
-        let clients = Clients::new(apps.iter().map(|app| app.url.clone()).collect());
-        let (is_over, mut inflicted) = (Cell::new(false), BTreeMap::new());
-        let sent = async |count| {
-            while clients.sent.load(Relaxed) < count {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
+        let (mut proxy, mut apps_disk) = (None, None);
+        if t.engine == Engine::Sqlite {
+            t.db.execute_unprepared("PRAGMA journal_mode = WAL").await.unwrap();
+            apps_disk = Some(Disk::new());
+        } else {
+            proxy = Some(Proxy::start(&t.url).await);
+        }
+        let mut peers = Peers::start(proxy.as_ref().map_or(&t.url, |proxy| &proxy.url)).await;
+        peers.environment.extend(apps_disk.iter().flat_map(Disk::environment));
+        let versions = Version::in_a_storm(t.engine);
+        let spawn = |&version| peers.spawn_version(version, self.quirk, random.u64(..));
+        let apps = join_all(versions.iter().map(spawn)).await;
+        peers.register_endpoints(&apps[0]).await;
+        let clients = Clients::new(&apps);
+        let mut havoc = Havoc {
+            t,
+            server,
+            disk: server.map(|server| &server.disk).or(apps_disk.as_ref()),
+            proxy: proxy.as_ref(),
+            peers: &peers,
+            clients: &clients,
+            apps,
+            quirk: self.quirk,
+            random: random.fork(),
         };
 
+        let ended = Cell::new(None);
         let client = async |mut random: fastrand::Rng| {
-            while !is_over.get() {
-                clients.job(&mut random).await;
+            while ended.get().is_none() {
+                jobs::run_one(&clients, &mut random).await;
             }
         };
         let traffic = join_all((0..CLIENTS).map(|_| client(random.fork())));
-        let havoc = async {
+        let mut inflicted = BTreeMap::new();
+        let troubles = async {
             for (number, fault) in (1..).zip(faults) {
-                sent(self.requests * number / (self.faults + 1)).await;
-                let dropped = [stripe::Fault::DropBeforeCharging, stripe::Fault::DropAfterCharging];
-                peers.stripe.account().faults.extend(random.choice(dropped));
-                peers.receiver.answer(StatusCode::SERVICE_UNAVAILABLE);
-                match fault {
-                    Fault::Kill => {
-                        let victim = random.usize(..APPS);
-                        apps[victim].process.kill().await;
-                        apps[victim] = peers.spawn(self.quirk, random.u64(..)).await;
-                        clients.app_urls.write().unwrap()[victim] = apps[victim].url.clone();
-                    }
-                    Fault::CutConnections => proxy.as_ref().unwrap().cut_connections(),
-                    Fault::LoseCommitAnswer => lose_commit_answer(proxy.as_ref().unwrap()).await,
-                    Fault::CrashServer => crash(self.crashable.unwrap()).await,
-                    Fault::CrashWorker => {
-                        crash(
-                            &self.crashable.unwrap().join(citus::home_worker(t).await.to_string()),
-                        )
-                        .await
-                    }
-                    Fault::MoveSchema => citus::move_home(t).await,
+                if !has_sent(&clients, self.requests * number / self.faults).await {
+                    break;
                 }
+                havoc.inflict(fault).await;
                 *inflicted.entry(fault).or_insert(0) += 1;
             }
-            sent(self.requests).await;
-            is_over.set(true);
+            has_sent(&clients, self.requests).await;
+            ended.set(Some(Instant::now()));
+            sleep(PROGRESS_BOUND).await;
         };
-        tokio::join!(traffic, havoc);
+        let settled = async {
+            traffic.await;
+            while !unfinished(t, &clients).await.is_empty() {
+                sleep(Duration::from_millis(200)).await;
+            }
+        };
+        tokio::select! {
+            () = troubles => {}
+            () = settled => {}
+        }
+        let settled_in = ended.get().unwrap().elapsed();
 
-        until("the sweep and the relays have caught up", async || {
-            t.count("onetime_claims WHERE completed_at IS NULL").await == 0
-                && t.count("onetime_outbox WHERE finished_at IS NULL").await == 0
-        })
-        .await;
-        let (evidence, tally) = (gather(t, &peers, &clients).await, clients.tally.lock().unwrap());
+        let evidence = gather(t, &peers, &clients).await;
+        let (violations, tally) = (evidence.violations(), clients.tally.lock().unwrap().clone());
         println!(
-            "{:?}, seed {seed}: {} requests, {} effects, {} deliveries, {} card charges\n  {inflicted:?}\n  {tally:?}",
+            "{:?}, seed {seed}, {versions:?}: {} requests, {} effects, {} proofs, {} deliveries, {} acts at \
+             the gateway, settled in {settled_in:.1?}\n  {inflicted:?}\n  {tally:?}",
             t.engine,
             clients.sent.load(Relaxed),
             evidence.effects.len(),
+            evidence.spent.len(),
             evidence.deliveries.len(),
-            evidence.card_charges.len(),
+            evidence.gateway_acts.len(),
         );
-        // Without these, the run proved nothing.
-        assert!(self.faults == 0 || peers.receiver.requests().len() > evidence.deliveries.len());
-        assert!(tally.contains_key("nonce_already_used") && !evidence.card_charges.is_empty());
-        assert!(
-            self.faults == 0 || tally.contains_key("cancelled") && tally.contains_key("no answer")
-        );
-        evidence.violations()
+        if violations.is_empty() {
+            // Without these, the run proved nothing.
+            assert_eq!(inflicted.values().sum::<u64>(), self.faults);
+            assert!(peers.receiver.requests().len() > evidence.deliveries.len());
+            for ending in ["nonce_already_used", "wrong_state", "cancelled", "no answer"] {
+                assert!(tally.contains_key(ending), "no request ended as {ending}");
+            }
+            for cause in inflicted.keys().filter_map(|fault| fault.cause()) {
+                assert!(clients.refusals_for(cause) > 0, "no request failed with {cause}");
+            }
+            jobs::assert_each_kind_ran(&evidence);
+        }
+        violations
     }
 }
 
-async fn lose_commit_answer(proxy: &Proxy) {
-    let before = proxy.lost_commit_answers();
-    proxy.lose_next_commit_answer();
-    until("a commit's answer is lost", async || proxy.lost_commit_answers() > before).await;
-}
-
-async fn crash(server: &Path) {
-    let mut command = tokio::process::Command::new(crate::SERVER_SCRIPT);
-    assert!(command.arg("crash").arg(server).status().await.unwrap().success());
-}
-
-async fn gather(t: &TestDb, peers: &Peers, clients: &Clients) -> Evidence {
-    let effects = effect::Entity::find().all(&t.db).await.unwrap();
-    let text = |bytes: &[u8]| str::from_utf8(bytes).unwrap().to_owned();
-    let deliveries = peers.receiver.accepted().into_iter();
-    let account = peers.stripe.account();
-    Evidence {
-        effects: effects.into_iter().map(|row| (row.name, row.id)).collect(),
-        answers: clients.answers.lock().unwrap().clone(),
-        deliveries: deliveries
-            .map(|request| (text(request.body()), text(request.headers()["webhook-id"].as_bytes())))
-            .collect(),
-        card_charges: account
-            .intents
-            .iter()
-            .map(|intent| intent["customer"].as_str().unwrap().into())
-            .collect(),
+/// Waits for that many requests. `false` if the clients are stuck.
+async fn has_sent(clients: &Clients, count: u64) -> bool {
+    let (mut sent, mut last_sent_at) = (clients.sent.load(Relaxed), Instant::now());
+    while sent < count && last_sent_at.elapsed() < STALL {
+        sleep(Duration::from_millis(10)).await;
+        if std::mem::replace(&mut sent, clients.sent.load(Relaxed)) < sent {
+            last_sent_at = Instant::now();
+        }
     }
+    sent >= count
 }

@@ -126,7 +126,11 @@ async fn relay(mut client: TcpStream, server: String, state: Arc<State>) -> std:
 
 async fn stay_silent(mut client: TcpStream, state: &State) -> std::io::Result<()> {
     state.silent_connections.fetch_add(1, SeqCst);
-    let closed = tokio::io::copy(&mut client, &mut tokio::io::sink()).await;
+    let (mut cut, mut nowhere) = (state.cut.subscribe(), tokio::io::sink());
+    let closed = tokio::select! {
+        closed = tokio::io::copy(&mut client, &mut nowhere) => closed,
+        _ = cut.changed() => Ok(0),
+    };
     state.silent_connections.fetch_sub(1, SeqCst);
     closed.map(drop)
 }

@@ -23,8 +23,18 @@ pub struct Receiver {
 
 #[derive(Default)]
 struct State {
-    answers: VecDeque<Response>,
+    /// `None` is no answer at all.
+    answers: VecDeque<Option<Response>>,
     requests: Vec<(Request<Bytes>, StatusCode)>,
+}
+
+impl State {
+    fn take(&mut self, request: Request<Bytes>) -> Option<Response> {
+        let answer = self.answers.pop_front().unwrap_or_else(|| Some(Response::default()));
+        let status = answer.as_ref().map_or(StatusCode::REQUEST_TIMEOUT, Response::status);
+        self.requests.push((request, status));
+        answer
+    }
 }
 
 impl Receiver {
@@ -32,7 +42,6 @@ impl Receiver {
         let state = Arc::new(Mutex::new(State::default()));
         let shared = Arc::clone(&state);
         let record = move |parts, body: Bytes| async move {
-            let mut state = shared.lock().unwrap();
             // Copied, because the originals pin the connection's whole read buffer.
             let mut request = Request::from_parts(parts, Bytes::copy_from_slice(&body));
             request
@@ -41,16 +50,23 @@ impl Receiver {
                 .for_each(|value| *value = value.as_bytes().try_into().unwrap());
             *request.uri_mut() = request.uri().to_string().parse().unwrap();
             request.extensions_mut().clear();
-            let answer = state.answers.pop_front().unwrap_or_default();
-            state.requests.push((request, answer.status()));
-            answer
+            let answer = shared.lock().unwrap().take(request);
+            match answer {
+                Some(answer) => answer,
+                None => std::future::pending().await,
+            }
         };
         Self { url: crate::serve(Router::new().fallback(record)).await, state }
     }
 
     /// Queues the answer to a coming request, in place of a 200.
     pub fn answer(&self, response: impl IntoResponse) {
-        self.state.lock().unwrap().answers.push_back(response.into_response());
+        self.state.lock().unwrap().answers.push_back(Some(response.into_response()));
+    }
+
+    /// A coming request gets no answer.
+    pub fn hang(&self) {
+        self.state.lock().unwrap().answers.push_back(None);
     }
 
     /// Every request, whatever it was answered with.

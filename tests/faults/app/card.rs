@@ -1,13 +1,27 @@
-//! A gateway that can be made to stall at each step, to be killed there.
+//! Card charges, through a gateway that can be made to stall at each step, to be killed there.
 
+use axum::{Router, extract::Path, routing::post};
 use onetime::{
     BoxError, Error, Tx,
     external::{Call, Recovery, Reply},
 };
 use onetime_payment::{
-    Gateway, HoldEnd, HoldGateway, Ledger, Notice, RefundEnd, RefundGateway, Settlement, Stripe,
-    Terms,
+    Charge, Gateway, GatewayPayments, HoldEnd, HoldGateway, HoldLedger, Ledger, Notice, RefundEnd,
+    RefundGateway, RefundLedger, Settlement, Stripe, Terms,
 };
+use sea_orm::DatabaseConnection;
+
+pub type Cards = GatewayPayments<Stalling, Books>;
+
+pub fn by_card(name: &str) -> Result<Charge, Error> {
+    let charge = Charge::new(crate::scope()?.key(name)?, 500, "eur")?;
+    Ok(charge.detail("payment_method", "pm_card").detail("customer", name))
+}
+
+pub fn routes(cards: Cards, db: DatabaseConnection) -> Router {
+    let charge = async move |Path(name): Path<String>| cards.charge(&db, &by_card(&name)?).await;
+    Router::new().route("/card/{name}", post(charge))
+}
 
 async fn stall_if(step: &str) {
     if *crate::QUIRK == step {
@@ -38,8 +52,8 @@ impl Gateway for Stalling {
         self.0.accept(terms)
     }
 
-    async fn abandon(&self, reference: &str) -> Result<Reply<Settlement>, BoxError> {
-        stalling(self.0.abandon(reference)).await
+    async fn cancel_action(&self, reference: &str) -> Result<Reply<Settlement>, BoxError> {
+        stalling(self.0.cancel_action(reference)).await
     }
 
     async fn read_event(&self, body: &[u8]) -> Result<Option<Notice>, BoxError> {
@@ -75,14 +89,43 @@ impl RefundGateway for Stalling {
     }
 }
 
+/// Names each entry after the payment's customer, and a hold's also after its step.
 pub struct Books;
+
+async fn enter(tx: &Tx<'_>, call: &Call<Terms>, step: &str) -> Result<i64, Error> {
+    let name = match call.request().detail("customer").unwrap() {
+        hold if hold.starts_with("hold") => format!("{hold}-{step}"),
+        card => card.to_owned(),
+    };
+    crate::record(tx, &name).await
+}
 
 impl Ledger for Books {
     type Receipt = i64;
 
     async fn captured(&self, tx: &Tx<'_>, call: &Call<Terms>, _: &str) -> Result<i64, Error> {
-        let id = crate::record(tx, call.request().detail("customer").unwrap()).await?;
+        let id = enter(tx, call, "captured").await?;
         stall_if("during the finish").await;
         Ok(id)
+    }
+}
+
+impl HoldLedger for Books {
+    async fn authorized(&self, tx: &Tx<'_>, call: &Call<Terms>, _: &str) -> Result<i64, Error> {
+        enter(tx, call, "held").await
+    }
+
+    async fn released(&self, tx: &Tx<'_>, call: &Call<Terms>, _: &str) -> Result<(), Error> {
+        enter(tx, call, "released").await.map(drop)
+    }
+}
+
+impl RefundLedger for Books {
+    async fn refunded(&self, tx: &Tx<'_>, call: &Call<Terms>, _: &str) -> Result<i64, Error> {
+        enter(tx, call, "refunded").await
+    }
+
+    async fn refund_reversed(&self, tx: &Tx<'_>, call: &Call<Terms>, _: &str) -> Result<(), Error> {
+        enter(tx, call, "reversed").await.map(drop)
     }
 }

@@ -1,53 +1,50 @@
-//! The application that the fault tests kill. Each route has one effect, and sends one message.
+//! The application that the fault tests kill. Each effect is a row, and sends a message.
 //!
 //! `QUIRK` is `cancels` (drops handlers at random), `naive` (charges by check-then-insert), or
 //! the step of a payment, or the kind of ledger entry, at which to stall.
 
+mod admission;
 mod card;
+mod holds;
 mod life;
+mod logins;
+mod messages;
+#[path = "../proofs.rs"]
+mod proofs;
 
 use std::{
     env::var,
+    future::pending,
     sync::{Arc, LazyLock, Mutex},
     time::Duration,
 };
 
 use axum::{
-    Json, Router,
-    extract::{Path, Request, State},
-    middleware::{Next, from_fn},
-    response::IntoResponse,
-    routing::post,
+    Router,
+    extract::Request,
+    middleware::{Next, from_fn, map_response},
+    response::{IntoResponse, Response},
 };
-use onetime::{BoxError, Error, ErrorKind, Maintenance, Partition, Schema, Schemas, Scope, Tx};
-use onetime_http::{Claimed, IdempotencyLayer};
-use onetime_outbox::{HttpHandler, Message, Outbox, Relay};
-use onetime_payment::{Charge, Charged, GatewayPayments, Payments, Status, Stripe};
-use onetime_redemption::{Links, NewLink};
-use onetime_tests::{
-    cancel_after, effect, line_of, receiver::SECRET, stripe::API_KEY, write_effect,
-};
-use onetime_webhook::{Endpoint, Provider, Webhooks};
-use sea_orm::{
-    ColumnTrait, ConnectOptions, Database, DatabaseConnection, EntityTrait, QueryFilter,
-};
+use onetime::{BoxError, Error, ErrorKind, Maintenance, Partition, Schema, Schemas, Tx};
+use onetime_outbox::{Message, Outbox, Relay};
+use onetime_payment::{GatewayPayments, Payments, Stripe};
+use onetime_tests::{cancel_after, line_of, stripe::API_KEY, write_effect};
+use sea_orm::{ConnectOptions, Database};
 
 use card::{Books, Stalling};
+use messages::Messaging;
+use proofs::scope;
+
+const SECOND: Duration = Duration::from_secs(1);
+const ATTEMPTS: u32 = 1000;
+const BACKOFF: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(200)];
 
 static QUIRK: LazyLock<String> = LazyLock::new(|| var("QUIRK").unwrap());
 /// On Citus each request chooses this schema, and the background work has to find it.
 static SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::distributed(&var("SCHEMA").unwrap()).unwrap_or_default());
-static OUTBOX: LazyLock<Outbox> = LazyLock::new(|| {
-    Outbox::new().max_attempts(1000).backoff(Duration::from_millis(10), Duration::from_millis(200))
-});
-
-#[derive(Clone)]
-struct App {
-    db: DatabaseConnection,
-    cards: GatewayPayments<Stalling, Books>,
-    links: Links,
-}
+static OUTBOX: LazyLock<Outbox> =
+    LazyLock::new(|| Outbox::new().max_attempts(ATTEMPTS).backoff(BACKOFF[0], BACKOFF[1]));
 
 /// The line is locked before the row gets its id, so within a line ids follow commit order.
 async fn record(tx: &Tx<'_>, name: &str) -> Result<i64, Error> {
@@ -56,48 +53,7 @@ async fn record(tx: &Tx<'_>, name: &str) -> Result<i64, Error> {
     write_effect(tx, name).await
 }
 
-fn scope() -> Result<Scope, Error> {
-    Scope::new(Partition::GLOBAL, "client")
-}
-
-async fn charge(State(app): State<App>, Path(name): Path<String>) -> Result<Charged<i64>, Error> {
-    let charge = Charge::new(scope()?.key(&name)?, 500, "eur")?;
-    Payments::new()
-        .charge(&app.db, &charge, async |tx| record(tx, &name).await.map(Status::Captured))
-        .await
-}
-
-async fn naive_charge(
-    State(app): State<App>,
-    Path(name): Path<String>,
-) -> Result<Json<i64>, Error> {
-    match effect::Entity::find().filter(effect::Column::Name.eq(&name)).one(&app.db).await? {
-        Some(row) => Ok(Json(row.id)),
-        None => onetime::transaction(&app.db, async |tx| record(tx, &name).await).await.map(Json),
-    }
-}
-
-async fn card(State(app): State<App>, Path(name): Path<String>) -> Result<Charged<i64>, Error> {
-    let charge = Charge::new(scope()?.key(&name)?, 500, "eur")?;
-    app.cards
-        .charge(&app.db, &charge.detail("payment_method", "pm_card").detail("customer", name))
-        .await
-}
-
-async fn order(Claimed(tx): Claimed, Path(name): Path<String>) -> Result<Json<i64>, Error> {
-    record(&tx, &name).await.map(Json)
-}
-
-async fn issue(State(app): State<App>, Path(name): Path<String>) -> Result<String, Error> {
-    Ok(app.links.issue(&app.db, NewLink::new(name)).await?.token().to_owned())
-}
-
-fn router(app: App) -> Result<Router, BoxError> {
-    let hooks = Webhooks::new(Provider::standard(), Endpoint::new(Partition::GLOBAL, [SECRET]))?;
-    let hook = hooks.route(app.db.clone(), async |_, tx, event| record(&tx, &event.key()).await);
-    let redeem =
-        app.links.route(app.db.clone(), async |_, tx, link| record(&tx, link.subject()).await);
-    let once = IdempotencyLayer::new("order", app.db.clone(), (), async |()| scope());
+fn cancelling(routes: Router) -> Result<Router, BoxError> {
     let random = Arc::new(Mutex::new(fastrand::Rng::with_seed(var("SEED")?.parse()?)));
     let cancel = move |request: Request, next: Next| {
         // Most draws lie beyond a handler's last wait.
@@ -108,52 +64,62 @@ fn router(app: App) -> Result<Router, BoxError> {
             cancel_after(waits, served).await.unwrap_or_else(cancelled)
         }
     };
-    let router = Router::new()
-        .route("/charge/{name}", if *QUIRK == "naive" { post(naive_charge) } else { post(charge) })
-        .route("/card/{name}", post(card))
-        .route("/order/{name}", post(order).route_layer(once))
-        .route("/hook/{name}", hook.build())
-        .route("/issue/{name}", post(issue))
-        .route("/link/{token}", redeem.build());
-    Ok(router.layer(from_fn(cancel)).with_state(app))
+    Ok(routes.layer(from_fn(cancel)))
+}
+
+/// A client is never told why the database failed, but the test must know that its fault has struck.
+async fn tell_cause(mut response: Response) -> Response {
+    let error =
+        response.extensions().get::<Arc<Error>>().map(ToString::to_string).unwrap_or_default();
+    if let Some(cause) =
+        ["disk is full", "read-only"].into_iter().find(|cause| error.contains(cause))
+    {
+        response.headers_mut().insert("cause", cause.parse().unwrap());
+    } else if response.status() == 500 {
+        eprintln!("{:?}", response.extensions().get::<Arc<Error>>());
+    }
+    response
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
-    const SECOND: Duration = Duration::from_secs(1);
-
     let mut options = ConnectOptions::new(var("DATABASE_URL")?);
     options.max_connections(6).acquire_timeout(5 * SECOND).sqlx_logging(false);
+    if *QUIRK == "cancels" && !options.get_url().starts_with("sqlite") {
+        onetime::set_deadline(2 * SECOND);
+    }
     let db = Database::connect(options).await?;
+    let schemas = SCHEMA.name().map(Schemas::starting_with);
+
     let stripe = Stripe::new(API_KEY)?.base_url(&var("STRIPE_URL")?)?;
     let books = onetime_tests::books::Books { stalls_at: QUIRK.clone() };
-    let life = Payments::new()
-        .through("life", Stalling(stripe.clone()), books)
-        .with_holds()
-        .with_refunds();
-    let life_routes = life::routes(life, db.clone());
-    let cards = Payments::new()
-        .through("card", Stalling(stripe), Books)
-        .timeout(SECOND)
-        .lease(SECOND * 3 / 2);
-    let schemas = SCHEMA.name().map(Schemas::starting_with);
-    let cards = schemas.clone().into_iter().fold(cards, GatewayPayments::schemas);
-    let app = App { db, cards, links: Links::new("login", Partition::GLOBAL, [SECRET])? };
+    let life = Payments::new().through("life", Stalling(stripe.clone()), books);
+    let [cards, holds] = ["card", "hold"].map(|name| {
+        let service = Payments::new().through(name, Stalling(stripe.clone()), Books);
+        let service = service.timeout(SECOND).lease(SECOND * 3 / 2);
+        schemas.clone().into_iter().fold(service, GatewayPayments::schemas)
+    });
+    let holds = holds.with_holds().with_refunds();
+    let (links, messaging) = (logins::links()?, Messaging::new(db.clone())?);
 
-    let relay = OUTBOX.relay(app.db.clone()).timeout(SECOND).poll_interval(SECOND / 10);
-    let relay = relay.post("effect", HttpHandler::new(&var("RECEIVER_URL")?, SECRET)?);
-    let relay = schemas.clone().into_iter().fold(relay, Relay::schemas);
-    tokio::spawn(relay.run(std::future::pending::<()>()));
-    let maintenance = Maintenance::new(app.db.clone()).with(OUTBOX.clone()).with(app.links.clone());
+    let relay = schemas.clone().into_iter().fold(messaging.relay()?, Relay::schemas);
+    tokio::spawn(relay.run(pending::<()>()));
+    let maintenance = Maintenance::new(db.clone()).with(OUTBOX.clone()).with(links.clone());
     let maintenance = schemas.into_iter().fold(maintenance, Maintenance::schemas);
-    tokio::spawn(maintenance.interval(2 * SECOND).run(std::future::pending::<()>()));
+    tokio::spawn(maintenance.interval(2 * SECOND).run(pending::<()>()));
 
-    println!(
-        "listening on {}",
-        onetime_tests::serve(router(app.clone())?.merge(life_routes)).await
-    );
+    let routes = admission::routes(db.clone())?
+        .merge(card::routes(cards.clone(), db.clone()))
+        .merge(holds::routes(holds.clone(), db.clone()))
+        .merge(logins::routes(links, db.clone()))
+        .merge(messaging.routes());
+    let routes = cancelling(routes)?
+        .merge(life::routes(life.with_holds().with_refunds(), db.clone()))
+        .nest("/endpoints", messaging.endpoint_routes())
+        .layer(map_response(tell_cause));
+    println!("listening on {}", onetime_tests::serve(routes).await);
     loop {
         tokio::time::sleep(2 * SECOND).await;
-        drop(app.cards.sweep(&app.db).await);
+        drop(tokio::join!(cards.sweep(&db), holds.sweep(&db)));
     }
 }
