@@ -8,10 +8,18 @@ server:
 database:
   uri: sqlite://app.sqlite?mode=rwc
   enable_logging: false
-  connect_timeout: 500
+  connect_timeout: 5000
   idle_timeout: 500
   min_connections: 1
-  max_connections: 4
+  max_connections: 1
   auto_migrate: true
 workers:
   mode: BackgroundAsync
+mailer:
+  stub: true
+auth:
+  jwt:
+    secret: YSBzZWNyZXQgZm9yIGEgdGVzdA==
+    expiration: 3600
+settings:
+  link_secret: a secret of 32 bytes, for a test

@@ -1,0 +1,50 @@
+use loco_rs::{boot::shutdown_signal, prelude::*};
+use onetime::{Maintenance, Partition};
+use onetime_outbox::{Delivery, Failure, Outbox};
+use onetime_redemption::Links;
+
+use crate::{mailers::auth::AuthMailer, models::users};
+
+#[derive(Clone)]
+pub struct Onetime {
+    pub outbox: Outbox,
+    pub logins: Links,
+}
+
+impl Onetime {
+    pub fn of(ctx: &AppContext) -> Self {
+        ctx.shared_store.get().expect("the initializer has run")
+    }
+}
+
+pub struct StartOnetime;
+
+#[async_trait]
+impl Initializer for StartOnetime {
+    fn name(&self) -> String {
+        "onetime".into()
+    }
+
+    async fn before_run(&self, ctx: &AppContext) -> Result<()> {
+        let secret = ctx.config.settings.as_ref().and_then(|all| all["link_secret"].as_str());
+        let logins = Links::new("login", Partition::GLOBAL, secret).map_err(Error::wrap)?;
+        let (outbox, for_mails) = (Outbox::new(), ctx.clone());
+        ctx.shared_store.insert(Onetime { outbox: outbox.clone(), logins: logins.clone() });
+
+        let relay = outbox.relay(ctx.db.clone());
+        let relay =
+            relay.handle("magic_link", move |mail| send_magic_link(for_mails.clone(), mail));
+        tokio::spawn(relay.run(shutdown_signal()));
+        tokio::spawn(
+            Maintenance::new(ctx.db.clone()).with(outbox).with(logins).run(shutdown_signal()),
+        );
+        Ok(())
+    }
+}
+
+async fn send_magic_link(ctx: AppContext, mail: Delivery) -> Result<(), Failure> {
+    let (pid, link_id): (String, _) = mail.json()?;
+    let user = users::Model::find_by_pid(&ctx.db, &pid).await?;
+    let token = Onetime::of(&ctx).logins.token(link_id);
+    Ok(AuthMailer::send_magic_link(&ctx, &user, &token).await?)
+}

@@ -1,0 +1,1 @@
+<a href="{{host}}/api/auth/magic-link/{{token}}">Log in</a>

@@ -1,0 +1,1 @@
+Log in at {{host}}/api/auth/magic-link/{{token}}
