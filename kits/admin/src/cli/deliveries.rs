@@ -29,7 +29,7 @@ impl Query {
                 .with("provider", &delivery.provider)
                 .with("endpoint", &delivery.endpoint)
                 .with("event_id", &delivery.event_id)
-                .with("kind", &delivery.kind)
+                .with("event_type", &delivery.event_type)
                 .with("outcome", &delivery.outcome)
                 .with("has_body", delivery.has_body)
         });
