@@ -43,6 +43,12 @@ impl Hooks for App {
         create_app::<Self, Migrator>(mode, environment, config).await
     }
 
+    /// Unlike an initializer, this also runs for tasks and for `cargo loco routes`.
+    async fn after_context(ctx: AppContext) -> Result<AppContext> {
+        ctx.shared_store.insert(Onetime::new(&ctx)?);
+        Ok(ctx)
+    }
+
     async fn initializers(_: &AppContext) -> Result<Vec<Box<dyn Initializer>>> {
         Ok(vec![Box::new(StartOnetime)])
     }

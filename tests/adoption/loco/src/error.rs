@@ -9,9 +9,15 @@ impl From<onetime::Error> for AppError {
     }
 }
 
+impl From<loco_rs::Error> for AppError {
+    fn from(error: loco_rs::Error) -> Self {
+        Self(Box::new(error.into_response()))
+    }
+}
+
 impl From<loco_rs::model::ModelError> for AppError {
     fn from(error: loco_rs::model::ModelError) -> Self {
-        Self(Box::new(loco_rs::Error::from(error).into_response()))
+        loco_rs::Error::from(error).into()
     }
 }
 

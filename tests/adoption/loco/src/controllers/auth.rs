@@ -12,9 +12,9 @@ struct Params {
 
 async fn mail_link(ctx: &AppContext, tx: &Tx<'_>, user: &users::Model) -> Result<(), AppError> {
     let Onetime { outbox, logins } = Onetime::of(ctx);
-    let link = logins.issue(tx, NewLink::new(&user.pid)).await?;
+    let link = logins.issue(tx, NewLink::new(user.pid.to_string())).await?;
     outbox
-        .enqueue(tx, Message::json(Partition::GLOBAL, "magic_link", &(&user.pid, link.id()))?)
+        .enqueue(tx, Message::json(Partition::GLOBAL, "magic_link", &(user.pid, link.id()))?)
         .await?;
     Ok(())
 }
@@ -45,7 +45,7 @@ async fn log_in(ctx: AppContext, tx: Tx<'static>, link: Link) -> Result<String> 
     let user = users::Model::find_by_pid(&tx, link.subject()).await?;
     let jwt = ctx.config.get_jwt_config()?;
     JWT::new(&jwt.secret)
-        .generate_token(jwt.expiration, user.pid, Default::default())
+        .generate_token(jwt.expiration, user.pid.to_string(), Default::default())
         .map_err(Error::wrap)
 }
 

@@ -12,8 +12,14 @@ pub struct Onetime {
 }
 
 impl Onetime {
+    pub fn new(ctx: &AppContext) -> Result<Self> {
+        let secret = ctx.config.settings.as_ref().and_then(|all| all["link_secret"].as_str());
+        let logins = Links::new("login", Partition::GLOBAL, secret).map_err(Error::wrap)?;
+        Ok(Self { outbox: Outbox::new(), logins })
+    }
+
     pub fn of(ctx: &AppContext) -> Self {
-        ctx.shared_store.get().expect("the initializer has run")
+        ctx.shared_store.get().expect("`after_context` has stored it")
     }
 }
 
@@ -26,11 +32,7 @@ impl Initializer for StartOnetime {
     }
 
     async fn before_run(&self, ctx: &AppContext) -> Result<()> {
-        let secret = ctx.config.settings.as_ref().and_then(|all| all["link_secret"].as_str());
-        let logins = Links::new("login", Partition::GLOBAL, secret).map_err(Error::wrap)?;
-        let (outbox, for_mails) = (Outbox::new(), ctx.clone());
-        ctx.shared_store.insert(Onetime { outbox: outbox.clone(), logins: logins.clone() });
-
+        let (Onetime { outbox, logins }, for_mails) = (Onetime::of(ctx), ctx.clone());
         let relay = outbox.relay(ctx.db.clone());
         let relay =
             relay.handle("magic_link", move |mail| send_magic_link(for_mails.clone(), mail));

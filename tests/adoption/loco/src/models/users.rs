@@ -10,7 +10,7 @@ use sea_orm_migration::prelude::{DeriveMigrationName, MigrationTrait, SchemaMana
 pub struct Model {
     #[sea_orm(primary_key)]
     pub id: i64,
-    pub pid: String,
+    pub pid: Uuid,
     #[sea_orm(unique)]
     pub email: String,
 }
@@ -30,6 +30,7 @@ impl Model {
     }
 
     pub async fn find_by_pid(db: &impl Db, pid: &str) -> ModelResult<Self> {
+        let pid = Uuid::parse_str(pid).map_err(|error| ModelError::Any(error.into()))?;
         Entity::find().filter(Column::Pid.eq(pid)).one(db).await?.ok_or(ModelError::EntityNotFound)
     }
 
@@ -39,7 +40,7 @@ impl Model {
         if Self::find_by_email(&txn, email).await.is_ok() {
             return Err(ModelError::EntityAlreadyExists);
         }
-        let pid = Set(Uuid::new_v4().to_string());
+        let pid = Set(Uuid::new_v4());
         let user = ActiveModel { id: NotSet, pid, email: Set(email.into()) }.insert(&txn).await?;
         txn.commit().await?;
         Ok(user)
