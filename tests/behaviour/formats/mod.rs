@@ -1,200 +1,71 @@
 //! What a release stored must open in every later one.
 //!
-//! Each file in `1` is the engine's own dump of a database after `write`, made when format 1 was
-//! frozen. Never change them: a new format adds a folder.
+//! Each file in `1` and `2` is the engine's own dump of a database, made when that format was frozen:
+//! after `first::write`, and for format 2 also after `second::write`. Never change them. A new format
+//! adds a folder.
+
+mod first;
+mod second;
 
 use std::time::Duration;
 
-use axum::{Router, routing::post};
-use onetime::{
-    Error,
-    ErrorKind::*,
-    Partition, Tx, Verified,
-    entity::{Once, Part, Protect},
-    external::Call as Claimed,
-};
-use onetime_http::{
-    IdempotencyLayer,
-    testing::{is_replay, post_json},
-};
 use onetime_migration::Migrator;
-use onetime_outbox::{Failure, Filter, Message, Outbox, State};
-use onetime_payment::{
-    Charge, Ledger, Payments, Status, Terms,
-    testing::{Script, TestGateway},
-};
-use onetime_redemption::NewLink;
-use onetime_tests::{Engine, TestDb, effect, suite, write_effect};
-use sea_orm::{ConnectionTrait, NotSet, Set};
-use tower::ServiceExt;
-use uuid::Uuid;
+use onetime_tests::{Engine, TestDb, suite, write_effect};
+use sea_orm::ConnectionTrait;
 
-use crate::{
-    HOUR, OPERATION, key, kind,
-    kits::{Call, Kit, NONCE, links},
-    request, scope,
-};
-
-suite!(every: [format_1_still_opens, what_this_version_writes_passes_the_same_check]);
+suite!(every: [format_1_still_opens, format_2_still_opens, what_this_version_writes_passes_the_same_check]);
 
 const FOR_EVER: Duration = Duration::MAX;
 
 async fn format_1_still_opens(t: &TestDb) {
-    let dump = match t.engine {
-        Engine::Sqlite => include_str!("1/sqlite.sql"),
-        Engine::Postgres => include_str!("1/postgres.sql"),
-        Engine::Citus => &include_str!("1/postgres.sql").replace("public.", ""),
-        _ if t.is_mariadb().await => {
-            include_str!("1/mariadb.sql")
-        }
-        _ => include_str!("1/mysql.sql"),
-    };
-    Migrator::new().down(&t.db).await.unwrap();
-    // SQLite's dump fills each table before the next exists, a foreign key's target among them.
-    let prelude = if t.engine == Engine::Sqlite { "PRAGMA foreign_keys = OFF;" } else { "" };
-    let restore = format!("{prelude} DROP TABLE effect;\n{dump}");
-    t.pool(1).await.execute_unprepared(&restore).await.unwrap();
-    Migrator::new().up(&t.db).await.unwrap();
-    check(t).await;
+    restore(t, 1).await;
+    first::check(t).await;
+    second::write(t).await;
+    second::check(t).await;
+}
+
+async fn format_2_still_opens(t: &TestDb) {
+    restore(t, 2).await;
+    first::check(t).await;
+    second::check(t).await;
 }
 
 async fn what_this_version_writes_passes_the_same_check(t: &TestDb) {
-    write(t).await;
-    check(t).await;
+    first::write(t).await;
+    second::write(t).await;
+    first::check(t).await;
+    second::check(t).await;
 }
 
-struct Books;
-
-impl Ledger for Books {
-    type Receipt = i64;
-
-    async fn captured(&self, _: &Tx<'_>, call: &Claimed<Terms>, _: &str) -> Result<i64, Error> {
-        Ok(call.request().amount())
-    }
-}
-
-fn message(payload: &str) -> Message {
-    Message::new(Partition::GLOBAL, "mail", payload)
-}
-
-/// One request through each way of making a claim.
-async fn make_claims(t: &TestDb, replayed: bool) {
-    for kit in [Kit::Payment, Kit::Webhook] {
-        Call::new(t, kit, "k").await.make(&t.db, async |_| Ok(())).await.unwrap();
-    }
-    let identity = key("k");
-    let ran = OPERATION.run(&t.db, &identity, request(), async |tx| {
-        Outbox::new().enqueue(tx, message("caused").header("traceparent", "00-1")).await.map(|_| 7)
-    });
-    let ran = ran.await.unwrap();
-    assert_eq!((ran.replayed(), ran.into_value()), (replayed, 7));
-
-    let protect = Protect::idempotent("entity").global().scope([Part::constant("alice")]);
-    let row = effect::ActiveModel { id: NotSet, name: Set("entity".into()) };
-    let saved =
-        row.insert_once(&protect.fingerprint([effect::Column::Name]), &t.db, "k").await.unwrap();
-    assert_eq!(
-        (saved.replayed(), saved.into_value()),
-        (replayed, effect::Model { id: 3, name: "entity".into() })
-    );
-
-    let layer = IdempotencyLayer::new("http", t.db.clone(), (), async |()| Ok::<_, Error>(scope()));
-    let app = Router::new()
-        .route("/o", post(async || ([("location", "/o/1")], "made")))
-        .route_layer(layer);
-    let response = app.oneshot(post_json("/o?a=1", "k", r#"{"n":5.0}"#)).await.unwrap();
-    assert!(is_replay(&response) == replayed && response.headers()["location"] == "/o/1");
-    assert_eq!(axum::body::to_bytes(response.into_body(), 9).await.unwrap(), "made");
-}
-
-async fn spend(t: &TestDb) -> Result<(), Error> {
-    let facts = [Verified::untimed("test", "k")?];
-    NONCE.clone().retention(FOR_EVER).spend_independently(&t.db, &scope(), &facts).await
-}
-
-async fn charge_card(t: &TestDb, gateway: &TestGateway) -> Result<Status<i64>, Error> {
-    let cards = Payments::new().through("card", gateway.clone(), Books);
-    let charge = Charge::new(key("k"), 500, "eur")?.detail("order", 1);
-    Ok(cards.charge(&t.db, &charge).await?.into_status())
-}
-
-async fn send(t: &TestDb, messages: impl IntoIterator<Item = Message>) -> Uuid {
-    let sent =
-        onetime::transaction(&t.db, async |tx| Outbox::new().enqueue_all(tx, messages).await);
-    sent.await.unwrap()[0].id()
-}
-
-async fn write(t: &TestDb) {
-    let note = async |name: &str, value: &str| {
-        write_effect(&t.db, &format!("{name}={value}")).await.unwrap()
+async fn restore(t: &TestDb, format: u8) {
+    let engine = match t.engine {
+        Engine::Sqlite => "sqlite",
+        Engine::Postgres | Engine::Citus => "postgres",
+        _ if t.is_mariadb().await => "mariadb",
+        _ => "mysql",
     };
-    let dead = send(t, [message("dead").logical_key("l", FOR_EVER)]).await;
-    for delivery in Outbox::new().lease(&t.db, &["mail"], 1, HOUR).await.unwrap() {
-        Outbox::new().mark_failed(&t.db, &delivery, Failure::permanent("bounced")).await.unwrap();
-    }
-    send(t, ["first", "second"].map(|payload| message(payload).ordering_key("o"))).await;
-    make_claims(t, false).await;
-    note("dead", &dead.to_string()).await;
-    spend(t).await.unwrap();
-
-    let gateway = TestGateway::new();
-    gateway.then(Script::LoseRequest);
-    assert_eq!(kind(charge_card(t, &gateway).await), OutcomeUnknown);
-    t.execute("UPDATE onetime_claims SET lease_until = created_at WHERE completed_at IS NULL")
-        .await;
-    note("card", &gateway.calls()[0].to_string()).await;
-
-    for state in ["valid", "used", "revoked"] {
-        let link = NewLink::new("alice").lifetime(FOR_EVER).data(&state).unwrap();
-        let issued = links().issue(&t.db, link).await.unwrap();
-        note(state, issued.token()).await;
-        match state {
-            "used" => links()
-                .redeem(&t.db, issued.token(), async |_, _| Ok::<_, Error>(()))
-                .await
-                .unwrap(),
-            "revoked" => assert!(links().revoke(&t.db, issued.id()).await.unwrap()),
-            _ => {}
-        }
-    }
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/behaviour/formats");
+    let dump = std::fs::read_to_string(format!("{folder}/{format}/{engine}.sql")).unwrap();
+    Migrator::new().down(&t.db).await.unwrap();
+    let restore = match t.engine {
+        // SQLite's dump fills each table before the next exists, a foreign key's target among them.
+        Engine::Sqlite => format!("PRAGMA foreign_keys = OFF; DROP TABLE effect;\n{dump}"),
+        // The way from one PostgreSQL to Citus: the schema is distributed with its rows in it.
+        Engine::Citus => format!(
+            "DROP TABLE effect; SELECT citus_schema_undistribute('home');\n{}\nSELECT citus_schema_distribute('home')",
+            dump.replace("public.", "")
+        ),
+        _ => format!("DROP TABLE effect;\n{dump}"),
+    };
+    t.pool(1).await.execute_unprepared(&restore).await.unwrap();
+    Migrator::new().up(&t.db).await.unwrap();
 }
 
-async fn check(t: &TestDb) {
-    let effects = t.effects().await;
-    let noted = |name: &str| {
-        effects.iter().find_map(|note| note.strip_prefix(&format!("{name}="))).unwrap()
-    };
-    make_claims(t, true).await;
-    assert_eq!(t.effects().await, effects);
-    let changed = Charge::new(key("Payment-k"), 501, "eur").unwrap();
-    let changed = Payments::new().charge(&t.db, &changed, async |_| Ok(Status::Captured(0))).await;
-    assert_eq!(kind(changed), KeyReused);
-    assert_eq!(kind(spend(t).await), AlreadyUsed);
+/// Keeps in the data set what its check needs to know, such as a token.
+async fn note(t: &TestDb, name: &str, value: &str) {
+    write_effect(&t.db, &format!("{name}={value}")).await.unwrap();
+}
 
-    let gateway = TestGateway::new();
-    assert_eq!(charge_card(t, &gateway).await.unwrap(), Status::Captured(500));
-    assert_eq!(gateway.calls(), [noted("card").parse::<Uuid>().unwrap()]);
-
-    let redeem = async |state| {
-        links().redeem(&t.db, noted(state), async |_, link| link.data::<String>()).await
-    };
-    assert_eq!(redeem("valid").await.unwrap(), "valid");
-    for (state, refusal) in [("valid", AlreadyUsed), ("used", AlreadyUsed), ("revoked", Revoked)] {
-        assert_eq!(kind(redeem(state).await), refusal);
-    }
-
-    let (outbox, dead) = (Outbox::new(), send(t, [message("dead").logical_key("l", HOUR)]).await);
-    assert_eq!(dead.to_string(), noted("dead"));
-    send(t, [message("third").ordering_key("o")]).await;
-    assert_eq!(outbox.retry(&t.db, &Filter::all().state(State::Dead)).await.unwrap(), 1);
-    for expected in [&["caused", "dead", "first"][..], &["second"], &["third"], &[]] {
-        let mut payloads = Vec::new();
-        for delivery in outbox.lease(&t.db, &["mail"], 9, HOUR).await.unwrap() {
-            assert_eq!(delivery.header("traceparent"), delivery.claim_id().map(|_| "00-1"));
-            assert!(outbox.mark_delivered(&t.db, &delivery).await.unwrap());
-            payloads.push(String::from_utf8(delivery.payload().into()).unwrap());
-        }
-        payloads.sort();
-        assert_eq!(payloads, expected);
-    }
+fn noted<'a>(effects: &'a [String], name: &str) -> &'a str {
+    effects.iter().find_map(|note| note.strip_prefix(&format!("{name}="))).unwrap()
 }
