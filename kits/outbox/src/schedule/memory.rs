@@ -55,3 +55,58 @@ impl Memory {
         self.held -= bytes;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn holding(bytes: usize) -> Memory {
+        let mut memory = Memory::default();
+        memory.hold(bytes);
+        memory
+    }
+
+    #[test]
+    fn a_lane_gets_at_most_half_and_all_together_at_most_the_limit() {
+        assert!(holding(30 * MIB).admits(10 * MIB, 30 * MIB));
+        assert!(!holding(30 * MIB).admits(10 * MIB + 1, 30 * MIB));
+        for of_lane in [0, 1] {
+            assert!(holding(70 * MIB).admits(10 * MIB, of_lane));
+            assert!(!holding(70 * MIB).admits(10 * MIB + 1, of_lane));
+        }
+    }
+
+    #[test]
+    fn a_lanes_first_message_fits_if_it_is_small_or_alone() {
+        assert!(holding(LIMIT).admits(64 * 1024, 0));
+        assert!(!holding(LIMIT).admits(64 * 1024 + 1, 0));
+        assert!(holding(0).admits(LIMIT + 1, 0));
+    }
+
+    #[test]
+    fn busy_lanes_leave_room_for_a_lane_that_was_refused() {
+        let mut memory = holding(60 * MIB);
+        assert!(memory.admits(MIB, 0) && memory.admits(MIB, MIB));
+        assert!(!memory.admits(32 * MIB, 0) && !memory.admits(32 * MIB, 0));
+        for _ in 0..2 {
+            assert!(!memory.admits(MIB, MIB) && memory.admits(SMALL_BYTES, MIB));
+            memory.begin_batch();
+        }
+        assert!(memory.admits(MIB, MIB));
+    }
+
+    #[test]
+    fn a_payload_counts_until_it_ends_or_is_given_back() {
+        let mut memory = holding(10 * MIB - 1);
+        assert!(memory.may_lease_ahead());
+        memory.hold(1);
+        assert!(!memory.may_lease_ahead());
+        memory.start(4 * MIB);
+        assert_eq!((memory.held, memory.waiting), (10 * MIB, 6 * MIB));
+        memory.release_unstarted(6 * MIB);
+        memory.end(4 * MIB);
+        assert_eq!((memory.held, memory.waiting), (0, 0));
+    }
+}

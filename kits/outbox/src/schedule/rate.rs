@@ -34,3 +34,14 @@ impl Rate {
         self.starts.push_back(now);
     }
 }
+
+#[test]
+fn a_period_can_only_be_shortened() {
+    let seconds = Duration::from_secs;
+    let mut rate = Rate::new(1, seconds(5));
+    rate.start(seconds(1));
+    rate.shorten_period(seconds(9));
+    assert_eq!(rate.next_room(), Some(seconds(6)));
+    rate.shorten_period(seconds(2));
+    assert_eq!([2, 3].map(|now| rate.room(seconds(now))), [0, 1]);
+}

@@ -45,3 +45,18 @@ impl Recent {
         time.as_millis() as u64 / self.tick_ms
     }
 }
+
+#[test]
+fn an_event_counts_in_its_tick_and_the_next() {
+    let at = Duration::from_millis;
+    let mut recent = Recent::new(at(10));
+    [50, 51, 59, 60, 61].into_iter().for_each(|time| recent.add(at(time)));
+    assert_eq!([69, 70, 80].map(|time| recent.count(at(time))), [5, 2, 0]);
+    recent.remove(at(51));
+    assert_eq!([69, 70].map(|time| recent.count(at(time))), [4, 2]);
+    recent.remove(at(60));
+    assert_eq!([69, 70].map(|time| recent.count(at(time))), [3, 1]);
+    recent.add(at(80));
+    recent.remove(at(61));
+    assert_eq!(recent.count(at(80)), 1);
+}

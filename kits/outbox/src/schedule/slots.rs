@@ -111,3 +111,52 @@ impl Slots {
         self.just_started.iter_mut().for_each(|recent| recent.remove(started));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TICK: Duration = Duration::from_millis(10);
+
+    /// How many handlers one lane can start at `now`, if it is one of `lanes` in one of two topics.
+    fn fill(slots: &mut Slots, now: Duration, of_topic: usize, lanes: usize) -> usize {
+        let demand =
+            |of_topic| Demand { stage: Stage::Start, now, busy_topics: 2, of_topic, lanes };
+        let mut started = 0;
+        while slots.admit(&demand(of_topic + started), started) {
+            slots.load.waiting += 1;
+            slots.start(now);
+            started += 1;
+        }
+        started
+    }
+
+    #[test]
+    fn a_hard_limit_keeps_places_for_other_lanes_and_for_idle_topics() {
+        for (topics, kept_for_topics) in [(2, 0), (5, 3), (20, 4)] {
+            let mut slots = Slots::hard(16);
+            (0..topics).for_each(|topic| slots.share_with(topic));
+            assert_eq!(fill(&mut slots, TICK, 0, 1), 12 - kept_for_topics);
+            let mut newcomers =
+                |of_topic| (0..20).map(|_| fill(&mut slots, TICK, of_topic, 1)).sum::<usize>();
+            assert_eq!((newcomers(1), newcomers(0)), (4, kept_for_topics));
+        }
+    }
+
+    #[test]
+    fn a_flexible_limit_gives_a_lane_its_share_once_the_others_are_slow() {
+        let mut slots = Slots::flexible(24, TICK);
+        assert_eq!(fill(&mut slots, TICK, 0, 1), 24);
+        assert_eq!(fill(&mut slots, 2 * TICK, 0, 3), 0);
+        assert_eq!(fill(&mut slots, 3 * TICK, 0, 3), 4);
+    }
+
+    #[test]
+    fn a_flexible_limit_stops_growing_except_for_an_idle_topic() {
+        let mut slots = Slots::flexible(1, TICK);
+        let started = (0..600).map(|n| fill(&mut slots, 2 * n * TICK, 1, 1)).sum();
+        assert_eq!((started, slots.most()), (512, Some(512)));
+        assert_eq!(fill(&mut slots, 2000 * TICK, 0, 1), 1);
+        assert_eq!([Slots::hard(7).most(), Slots::unlimited().most()], [Some(7), None]);
+    }
+}

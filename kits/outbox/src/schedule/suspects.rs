@@ -61,3 +61,50 @@ impl Trials {
         self.survivors += closed.filter(|trial| trial.started.is_some()).count();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn suspect(id: u128) -> Candidate {
+        Candidate { id: Uuid::from_u128(id), bytes: 0, standing: Standing::Suspect }
+    }
+
+    /// How many suspects may be tried at once. None of them starts.
+    fn width(trials: &mut Trials) -> usize {
+        let mut opened = 0;
+        while opened < 9 && trials.allow(&suspect(opened), Duration::ZERO) {
+            trials.open(&suspect(opened));
+            opened += 1;
+        }
+        (0..opened).for_each(|id| trials.close(suspect(id).id));
+        opened as usize
+    }
+
+    #[test]
+    fn survivors_widen_the_trials_until_a_quiet_spell() {
+        let mut trials = Trials::default();
+        for survivor in (0..32).map(suspect) {
+            assert_eq!(width(&mut trials), 1 + survivor.id.as_u128() as usize / 16);
+            trials.open(&survivor);
+            trials.start(survivor.id, Duration::ZERO);
+            (0..2).for_each(|_| trials.tidy());
+            trials.close(survivor.id);
+        }
+        assert_eq!(width(&mut trials), 3);
+        trials.tidy();
+        assert_eq!(width(&mut trials), 3);
+        (0..2).for_each(|_| trials.tidy());
+        assert_eq!(width(&mut trials), 1);
+    }
+
+    #[test]
+    fn a_suspect_holds_up_the_next_for_two_seconds_from_its_start() {
+        let mut trials = Trials::default();
+        trials.open(&suspect(1));
+        trials.start(suspect(1).id, Duration::from_secs(10));
+        let allowed =
+            [11_999, 12_000].map(|now| trials.allow(&suspect(2), Duration::from_millis(now)));
+        assert_eq!(allowed, [false, true]);
+    }
+}
