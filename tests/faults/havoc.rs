@@ -94,8 +94,12 @@ impl Havoc<'_> {
                 until("a commit's answer is lost", is_lost).await;
             }
             Fault::SilenceConnections => {
-                proxy().silence_connections();
-                until("a connection is silent", async || proxy().silent_connections() > 0).await;
+                // The fault before this one may have left no connection open.
+                let is_silent = async || {
+                    proxy().silence_connections();
+                    proxy().silent_connections() > 0
+                };
+                until("a connection is silent", is_silent).await;
                 sleep(SILENCE).await;
                 proxy().cut_connections();
             }

@@ -97,6 +97,9 @@ impl Plan {
                 }
                 havoc.inflict(fault).await;
                 *inflicted.entry(fault).or_insert(0) += 1;
+                if number % 100 == 0 {
+                    println!("{number} faults, {} requests", clients.sent.load(Relaxed));
+                }
             }
             has_sent(&clients, self.requests).await;
             ended.set(Some(Instant::now()));
