@@ -178,3 +178,14 @@ impl<M> Lane<M> {
         self.failures > 0
     }
 }
+
+#[test]
+fn a_lane_that_was_long_gives_its_memory_back() {
+    let mut lane = Lane::<()>::new(LaneKey { partition: String::new(), group: None });
+    let message = Candidate { id: Uuid::nil(), bytes: 0, standing: Standing::Untried };
+    (0..1000).for_each(|_| lane.push(message));
+    for left in (0..1000).rev() {
+        lane.remove(&message);
+        assert!(lane.trusted.capacity() <= 64.max(4 * left));
+    }
+}

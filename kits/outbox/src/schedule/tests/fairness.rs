@@ -140,3 +140,37 @@ fn a_new_tenant_does_not_wait_for_a_round_of_the_backlogs() {
     world.run(3);
     assert_eq!(world.started(99), 1);
 }
+
+#[test]
+fn a_second_topic_that_hangs_gets_half_of_the_flexible_total() {
+    let mut world = World::flexible();
+    for topic in [0, 1] {
+        world.add(&burst(topic, topic as u32, 100, Handler::Hangs));
+        world.run(50);
+    }
+    assert_eq!((world.started(0), world.started(1)), (16, 8));
+}
+
+#[test]
+fn only_a_quick_lane_is_leased_ahead() {
+    let mut world = World::flexible();
+    world.add(&burst(0, 1, 100, Handler::Hangs));
+    world.add(&burst(0, 2, 3000, Handler::Quick));
+    world.run(40);
+    let waiting = world.scheduler.take_unstarted(true);
+    let of = |tenant| waiting.iter().filter(|(_, row)| row.tenant == tenant).count();
+    assert!(of(1) <= 1 && of(2) > 16, "{} and {}", of(1), of(2));
+}
+
+#[test]
+fn a_slow_topic_beside_a_quick_one_holds_few_leases() {
+    let mut world = World::new(Slots::hard(32), |_| {});
+    world.add(&burst(0, 0, 3000, Handler::Quick));
+    world.run(10);
+    (1..60).for_each(|tenant| world.add(&burst(1, tenant, 2, Handler::Hangs)));
+    for _ in 0..10 {
+        world.run(1);
+        assert!(world.scheduler.queues[1].load.waiting <= 16);
+    }
+    assert_eq!(world.scheduler.queues[1].load.waiting, 16);
+}

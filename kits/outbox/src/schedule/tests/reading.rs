@@ -60,3 +60,38 @@ fn a_batch_due_at_one_instant_hides_no_other_tenants_message() {
     world.run(4);
     assert_eq!((world.started(2), world.started(3)), (1, 1));
 }
+
+#[test]
+fn a_wide_pass_that_must_wait_is_still_owed() {
+    let mut scheduler = World::flexible().scheduler;
+    (1..TOPICS).for_each(|topic| scheduler.set_paused(topic, true));
+    for takes in [SECOND, Duration::ZERO] {
+        scheduler.wake();
+        assert!(!scheduler.is_settled());
+        let (topic, look) = scheduler.next_looks().remove(0);
+        scheduler.set_time(scheduler.time() + takes);
+        scheduler.found(topic, &look, Page { rows: Vec::new(), read_at: 60_000 });
+    }
+    assert_eq!((scheduler.is_settled(), scheduler.next_change()), (false, Some(10 * SECOND)));
+    scheduler.set_paused(0, true);
+    assert_eq!((scheduler.is_settled(), scheduler.next_change()), (true, None));
+}
+
+#[test]
+fn a_pass_gets_past_a_page_of_tenants_who_are_due_at_one_instant() {
+    let mut world = World::flexible();
+    (0..20)
+        .for_each(|tenant| world.add(&Burst { ties: true, ..burst(0, tenant, 1, Handler::Quick) }));
+    world.add(&burst(0, 99, 1, Handler::Quick));
+    (0..4).for_each(|_| world.look());
+    assert!(world.scheduler.ids.contains(&Uuid::from_u128(20)));
+}
+
+#[test]
+fn refills_reach_each_backlog_when_reading_is_the_bottleneck() {
+    let mut world = World::new(Slots::unlimited(), |_| {});
+    (0..4).for_each(|tenant| world.add(&burst(0, tenant, 1000, Handler::Quick)));
+    world.run(40);
+    let started = [0, 1, 2, 3].map(|tenant| world.started(tenant));
+    assert!(started.iter().all(|&count| count > 150), "{started:?}");
+}

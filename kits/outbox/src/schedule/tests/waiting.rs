@@ -21,7 +21,9 @@ fn a_failing_lane_gets_one_try_for_each_pause_and_recovers_on_a_success() {
 fn a_rate_holds_in_every_window() {
     let mut world = World::new(Slots::hard(100), |rules| rules.rate = Some(Rate::new(7, SECOND)));
     (0..10).for_each(|tenant| world.add(&burst(0, tenant, 7, Handler::Quick)));
-    world.run(950);
+    world.run(1);
+    assert_eq!(world.starts.len(), 7);
+    world.run(949);
     assert_eq!(world.starts.len(), 70);
     assert!(world.starts.windows(8).all(|starts| starts[7].0 - starts[0].0 >= SECOND));
 }
