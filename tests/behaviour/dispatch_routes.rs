@@ -64,6 +64,14 @@ async fn a_customer_manages_their_own_endpoints_and_no_others(t: &TestDb) {
         ("GET", "/attempts?limit=1", json!({}), 200, "/attempts/0/event_id", event.clone()),
         ("POST", &resend, json!({}), 202, "/event_id", event.clone()),
         ("POST", "/recover", json!({ "since": " 2020-01-01t00:00:00z" }), 202, "/events", json!(0)),
+        (
+            "POST",
+            "/recover",
+            json!({ "since": "0001-01-01 05:30:00+0530" }),
+            202,
+            "/events",
+            json!(0),
+        ),
         ("POST", "/secret", json!({ "keep_old_seconds": 60 }), 200, "/id", Value::Null),
         ("POST", "/test", json!({}), 202, "/id", Value::Null),
         (

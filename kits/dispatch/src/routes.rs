@@ -14,6 +14,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodFilter, on},
 };
+use chrono::{DateTime, Utc};
 use onetime::{Error, ErrorKind, Partition, kit};
 use sea_orm::DatabaseConnection;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -170,14 +171,12 @@ async fn serve(
             json!({ "event_id": dispatch.send_test(db, partition, id()?).await? }),
         ),
         Action::Recover => {
-            let since = humantime::parse_rfc3339_weak(
-                &parse::<Recovery>(&body)?.since.trim().to_ascii_uppercase(),
-            );
-            let since = since
-                .map_err(|_| invalid("`since` is a time in UTC, such as 2026-12-24T09:00:00Z"))?;
+            let since = parse::<Recovery>(&body)?.since.parse::<DateTime<Utc>>().map_err(|_| {
+                invalid("`since` is a time with its zone, such as 2026-12-24T09:00:00Z")
+            })?;
             (
                 StatusCode::ACCEPTED,
-                json!({ "events": dispatch.resend_failed(db, partition, id()?, since).await? }),
+                json!({ "events": dispatch.resend_failed(db, partition, id()?, since.into()).await? }),
             )
         }
         Action::Resend => {

@@ -1,5 +1,6 @@
 use std::time::SystemTime;
 
+use chrono::{DateTime, Utc};
 use onetime::{Error, ErrorKind, Partition};
 use onetime_admin::Admin;
 use onetime_outbox::{Filter, State, Status};
@@ -79,11 +80,16 @@ pub struct Filters {
     #[arg(long, value_name = "ID")]
     claim: Option<Uuid>,
     /// Only those enqueued at this time or later, such as 2026-12-24T09:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak)]
+    #[arg(long, value_name = "TIME", value_parser = time_with_zone)]
     since: Option<SystemTime>,
     /// Only those enqueued before this time
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_rfc3339_weak)]
+    #[arg(long, value_name = "TIME", value_parser = time_with_zone)]
     until: Option<SystemTime>,
+}
+
+fn time_with_zone(text: &str) -> Result<SystemTime, &'static str> {
+    let time = text.parse::<DateTime<Utc>>();
+    time.map(Into::into).map_err(|_| "give a time with its zone, such as 2026-12-24T09:00:00Z")
 }
 
 #[derive(clap::Args)]

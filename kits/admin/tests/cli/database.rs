@@ -139,7 +139,7 @@ async fn a_backlog_is_reported_and_mended(t: &TestDb) {
     run(t, "outbox resume sms").fails(1, "not paused");
     run(t, "outbox unsubscribe sms nobody").fails(1, "no such subscriber");
     drain(&Outbox::new().relay(t.db.clone()).handle("sms", async |_| Ok(()))).await.unwrap();
-    assert_eq!(json(t, "outbox resend --since 2020-01-01T00:00:00Z")["resent"], 1);
+    assert_eq!(json(t, "outbox resend --since 2020-01-01T00:00:00-08:00")["resent"], 1);
     assert_eq!(json(t, "outbox list --newest-first --limit 1")["messages"][0]["topic"], "sms");
 }
 
