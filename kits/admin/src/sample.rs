@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use onetime::{
-    Error, Partition,
-    kit::{Engine, Sql},
-};
+use onetime::{Error, Partition, kit::Sql};
 
 use crate::Admin;
 
@@ -94,6 +91,8 @@ impl Admin {
     /// MySQL's index of lines holds the other states too, but it has one by state and id.
     #[cfg(feature = "console")]
     pub(crate) fn waiting(&self) -> Result<End<'static>, Error> {
+        use onetime::kit::Engine;
+
         Ok(match Engine::of(&self.db)? {
             Engine::Postgres | Engine::Sqlite => End::WAITING,
             Engine::MySql => End { order: "id", ..End::WAITING },
