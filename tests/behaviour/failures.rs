@@ -16,7 +16,7 @@ suite!(
     servers: [a_statement_that_the_server_times_out_is_retryable],
     sqlite: [a_full_disk_is_named, a_refused_commit_is_final],
     postgres: [a_session_ended_for_idling_is_retryable],
-    plain_postgres: [a_refused_commit_is_final],
+    plain_postgres: [a_refused_commit_is_final, an_internal_error_is_retryable_only_if_a_worker_was_lost],
     citus: [a_commit_that_a_worker_refuses_is_never_a_success],
 );
 
@@ -90,6 +90,18 @@ async fn a_session_ended_for_idling_is_retryable(t: &TestDb) {
         write_effect(tx, "k").await
     });
     assert_eq!(kind(idled.await), Unavailable);
+}
+
+/// A real crash meets a savepoint statement too seldom for a test, so this raises what Citus then raises.
+async fn an_internal_error_is_retryable_only_if_a_worker_was_lost(t: &TestDb) {
+    for (message, expected) in [
+        ("failure on connection marked as essential: worker:5432", Unavailable),
+        ("server closed the connection unexpectedly\n\tThis probably means", Unavailable),
+        ("cache lookup failed", Database),
+    ] {
+        let raise = format!("DO $$ BEGIN RAISE '{message}' USING ERRCODE = 'XX000'; END $$");
+        assert_eq!(kind(t.db.execute_unprepared(&raise).await.map_err(Error::from)), expected);
+    }
 }
 
 async fn a_refused_commit_is_final(t: &TestDb) {

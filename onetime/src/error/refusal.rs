@@ -8,13 +8,20 @@ use super::codes::{Code, Meaning};
 const CONNECTION_FAILURE: &str = "08006";
 
 /// Citus reports most losses of a worker as a connection failure, but these as internal errors. Its
-/// messages are not translated.
-const LOST_WORKER: [&str; 5] = [
+/// own messages are not translated.
+const LOST_WORKER: [&str; 11] = [
     "failure on connection marked as essential",
     "could not connect to any active placements",
     "cannot connect to ",
     "failed to read result ",
     "execution cannot recover from multiple connection failures",
+    // For a savepoint statement it passes on libpq's message, which follows `lc_messages`.
+    "server closed the connection unexpectedly",
+    "no connection to the server",
+    "could not receive data from server",
+    "could not send data to server",
+    "SSL SYSCALL error",
+    "SSL connection has been closed unexpectedly",
 ];
 
 pub(crate) struct Refusal<'a> {
