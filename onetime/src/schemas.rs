@@ -30,6 +30,10 @@ type List =
 #[debug("Schemas {{ .. }}")]
 pub struct Schemas(Arc<List>);
 
+// Services that hold this were released as unwind safe.
+impl std::panic::UnwindSafe for Schemas {}
+impl std::panic::RefUnwindSafe for Schemas {}
+
 impl Schemas {
     /// The PostgreSQL schemas whose names start with exactly this text. It finds out which of them
     /// are [distributed](Schema::distributed).

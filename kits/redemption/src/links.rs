@@ -31,6 +31,10 @@ pub struct Links {
     pub(crate) records: LinkRecords,
 }
 
+// It was released with these, which the closure in `read_state` would take away.
+impl std::panic::UnwindSafe for Links {}
+impl std::panic::RefUnwindSafe for Links {}
+
 impl Links {
     /// Links for `purpose` (1-255 bytes), which live for 15 minutes.
     ///

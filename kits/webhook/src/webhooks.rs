@@ -54,6 +54,10 @@ pub enum Received<T> {
     HandshakeAnswer(Response<String>),
 }
 
+// It was released with these, which a response's extensions would take away.
+impl<T: std::panic::UnwindSafe> std::panic::UnwindSafe for Received<T> {}
+impl<T: std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for Received<T> {}
+
 impl Webhooks {
     /// Receives at one endpoint. A blank or malformed secret, or a missing URL, fails here.
     pub fn new(provider: Provider, endpoint: Endpoint) -> Result<Self, Error> {
