@@ -10,7 +10,7 @@ mod second;
 use std::time::Duration;
 
 use onetime_migration::Migrator;
-use onetime_tests::{Engine, TestDb, suite, write_effect};
+use onetime_tests::{Engine, TestDb, citus::SCHEMA, suite, write_effect};
 use sea_orm::ConnectionTrait;
 
 suite!(every: [format_1_still_opens, format_2_still_opens, what_this_version_writes_passes_the_same_check]);
@@ -50,9 +50,9 @@ async fn restore(t: &TestDb, format: u8) {
     let restore = match t.engine {
         // SQLite's dump fills each table before the next exists, a foreign key's target among them.
         Engine::Sqlite => format!("PRAGMA foreign_keys = OFF; DROP TABLE effect;\n{dump}"),
-        // The way from one PostgreSQL to Citus: the schema is distributed with its rows in it.
+        // As a user who moves to Citus would, this loads the rows first and then distributes the schema.
         Engine::Citus => format!(
-            "DROP TABLE effect; SELECT citus_schema_undistribute('home');\n{}\nSELECT citus_schema_distribute('home')",
+            "DROP TABLE effect; SELECT citus_schema_undistribute('{SCHEMA}');\n{}\nSELECT citus_schema_distribute('{SCHEMA}')",
             dump.replace("public.", "")
         ),
         _ => format!("DROP TABLE effect;\n{dump}"),

@@ -2,6 +2,14 @@
 
 use super::*;
 
+/// Answers the next look with no rows once `takes` has passed, and returns where it began.
+fn find_nothing(scheduler: &mut Scheduler<Burst>, takes: Duration, read_at: i64) -> i64 {
+    let (topic, look) = scheduler.next_looks().remove(0);
+    scheduler.set_time(scheduler.time() + takes);
+    scheduler.found(topic, &look, Page { rows: Vec::new(), read_at });
+    look.from
+}
+
 #[test]
 fn a_backlog_is_read_about_once() {
     let mut world = World::flexible();
@@ -17,10 +25,7 @@ fn a_pass_starts_where_the_last_ended_and_slow_wide_ones_use_a_tenth_of_the_time
     let mut look_at = |millis: u64, takes: u64| {
         scheduler.set_time(Duration::from_millis(millis));
         scheduler.wake();
-        let (topic, look) = scheduler.next_looks().remove(0);
-        scheduler.set_time(Duration::from_millis(millis + takes));
-        scheduler.found(topic, &look, Page { rows: Vec::new(), read_at: millis as i64 });
-        look.from
+        find_nothing(&mut scheduler, Duration::from_millis(takes), millis as i64)
     };
     assert_eq!(look_at(10_000, 1000), 0);
     assert_eq!(look_at(12_000, 1000), 5000);
@@ -68,9 +73,7 @@ fn a_wide_pass_that_must_wait_is_still_owed() {
     for takes in [SECOND, Duration::ZERO] {
         scheduler.wake();
         assert!(!scheduler.is_settled());
-        let (topic, look) = scheduler.next_looks().remove(0);
-        scheduler.set_time(scheduler.time() + takes);
-        scheduler.found(topic, &look, Page { rows: Vec::new(), read_at: 60_000 });
+        find_nothing(&mut scheduler, takes, 60_000);
     }
     assert_eq!((scheduler.is_settled(), scheduler.next_change()), (false, Some(10 * SECOND)));
     scheduler.set_paused(0, true);
