@@ -30,7 +30,7 @@ type List =
 #[debug("Schemas {{ .. }}")]
 pub struct Schemas(Arc<List>);
 
-// Services that hold this were released as unwind safe.
+// The released `External` and `GatewayPayments` are unwind safe, and they hold a `Schemas`.
 impl std::panic::UnwindSafe for Schemas {}
 impl std::panic::RefUnwindSafe for Schemas {}
 

@@ -92,7 +92,7 @@ async fn a_session_ended_for_idling_is_retryable(t: &TestDb) {
     assert_eq!(kind(idled.await), Unavailable);
 }
 
-/// A real crash meets a savepoint statement too seldom for a test, so this raises what Citus then raises.
+/// A test cannot time a worker's crash to hit a savepoint statement, so it raises Citus's errors itself.
 async fn an_internal_error_is_retryable_only_if_a_worker_was_lost(t: &TestDb) {
     for (message, expected) in [
         ("failure on connection marked as essential: worker:5432", Unavailable),

@@ -31,7 +31,7 @@ pub struct Links {
     pub(crate) records: LinkRecords,
 }
 
-// It was released with these, which the closure in `read_state` would take away.
+// The released `Links` is unwind safe. The closure in `read_state` is not, so this must be declared.
 impl std::panic::UnwindSafe for Links {}
 impl std::panic::RefUnwindSafe for Links {}
 

@@ -54,7 +54,7 @@ pub enum Received<T> {
     HandshakeAnswer(Response<String>),
 }
 
-// It was released with these, which a response's extensions would take away.
+// The released `Received` is unwind safe. An `http::Response` is not, so this must be declared.
 impl<T: std::panic::UnwindSafe> std::panic::UnwindSafe for Received<T> {}
 impl<T: std::panic::RefUnwindSafe> std::panic::RefUnwindSafe for Received<T> {}
 

@@ -15,7 +15,8 @@ const LOST_WORKER: [&str; 11] = [
     "cannot connect to ",
     "failed to read result ",
     "execution cannot recover from multiple connection failures",
-    // For a savepoint statement it passes on libpq's message, which follows `lc_messages`.
+    // When a savepoint statement loses its worker, Citus passes on one of these from libpq. They
+    // match only if the coordinator's `lc_messages` is English.
     "server closed the connection unexpectedly",
     "no connection to the server",
     "could not receive data from server",
