@@ -14,6 +14,7 @@ suite!(
         wrong_guesses_block_codes_across_resends_but_not_the_link,
         only_the_three_newest_codes_work_under_any_current_secret,
         a_right_code_that_cannot_be_redeemed_clears_no_count,
+        a_redemption_clears_the_count_and_a_block_lasts_as_long_as_is_set,
     ],
     servers: [parallel_guesses_cannot_pass_the_limit],
 );
@@ -57,7 +58,6 @@ async fn using_the_code_or_the_link_spends_both(t: &TestDb) {
     assert_eq!(kind(enter(t, &logins, "bob", bob.code().unwrap()).await), VerificationFailed);
     assert_eq!(t.effects().await, ["alice"]);
     assert_eq!(kind(enter(t, &links(), "alice", code).await), Misconfigured);
-    assert_eq!(kind(links().codes(Codes::new().digits(5))), Misconfigured);
 }
 
 async fn wrong_guesses_block_codes_across_resends_but_not_the_link(t: &TestDb) {
@@ -133,4 +133,16 @@ async fn a_right_code_that_cannot_be_redeemed_clears_no_count(t: &TestDb) {
         assert_eq!(kind(enter(t, &logins, "alice", "wrong").await), VerificationFailed);
     }
     assert_eq!(kind(enter(t, &logins, "alice", "wrong").await), RateLimited);
+}
+
+async fn a_redemption_clears_the_count_and_a_block_lasts_as_long_as_is_set(t: &TestDb) {
+    let codes = Codes::new().max_attempts(2).block_for(HOUR);
+    let logins = links().codes(codes).unwrap().clock(Clock::stopped_at(SystemTime::now()));
+    let guess = async || enter(t, &logins, "alice", "wrong").await.unwrap_err();
+
+    assert_eq!(guess().await.kind(), VerificationFailed);
+    enter(t, &logins, "alice", issue(t, &logins, "alice").await.code().unwrap()).await.unwrap();
+    assert_eq!([guess().await.kind(), guess().await.kind()], [VerificationFailed; 2]);
+    let blocked = guess().await;
+    assert_eq!((blocked.kind(), blocked.retry_after()), (RateLimited, Some(HOUR)));
 }

@@ -170,4 +170,18 @@ mod tests {
         let id = Uuid::from_u128(0x0193_f5a2_7c00_7abc_8def_0123_4567_89ab);
         assert_eq!(links.codes(Codes::new()).unwrap().code(id).unwrap(), "753745");
     }
+
+    #[test]
+    fn settings_that_would_be_unsafe_or_useless_are_refused() {
+        let links = Links::new("login", Partition::GLOBAL, [[b'k'; 32]]).unwrap();
+        for codes in [
+            Codes::new().digits(5),
+            Codes::new().digits(13),
+            Codes::new().max_attempts(0),
+            Codes::new().block_for(Duration::from_millis(999)),
+        ] {
+            let refusal = links.clone().codes(codes).unwrap_err();
+            assert_eq!(refusal.kind(), ErrorKind::Misconfigured, "{codes:?}");
+        }
+    }
 }
