@@ -19,7 +19,8 @@
 //! impl MigratorTrait for AppMigrator {
 //!     fn migrations() -> Vec<Box<dyn MigrationTrait>> {
 //!         let mut migrations = onetime_migration::Migrator::new().migrations();
-//!         migrations.extend([/* your own */]);
+//!         let own: Vec<Box<dyn MigrationTrait>> = vec![/* your own */];
+//!         migrations.extend(own);
 //!         migrations
 //!     }
 //! }
