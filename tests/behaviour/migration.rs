@@ -23,6 +23,7 @@ suite!(
         a_newer_versions_history_is_tolerated_and_kept,
         the_doctor_misses_a_dropped_index_or_guard,
     ],
+    sqlite: [the_loco_guide_names_every_table],
     mysql: [a_half_applied_migration_is_finished],
 );
 
@@ -178,4 +179,16 @@ async fn entities_match_the_tables(t: &TestDb) {
     check(t, onetime_outbox::tables::message::Entity).await;
     check(t, onetime_outbox::tables::ordering_key::Entity).await;
     check(t, onetime_outbox::tables::logical_key::Entity).await;
+}
+
+async fn the_loco_guide_names_every_table(t: &TestDb) {
+    let guide = include_str!("../../docs/loco.md");
+    let (_, list) = guide.split_once("ignore-tables = \"\"\"").unwrap();
+    let list = list.split_once("\"\"\"").unwrap().0.replace(['\\', '\n', ' '], "");
+    // The host's migrator keeps the history there, so our two tables of history are never made.
+    let tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE 'onetime%' \
+        AND name NOT IN ('onetime_migrations', 'onetime_upgrades') ORDER BY name";
+    let tables: Vec<String> =
+        Sql::new(&Schema::default(), tables).column(&t.db, "name").await.unwrap();
+    assert_eq!(list, tables.join(","));
 }

@@ -11,7 +11,7 @@ use sea_orm_migration::{MigrationTrait, MigratorTrait};
 
 use crate::{
     controllers,
-    initializers::onetime::{Onetime, StartOnetime},
+    initializers::onetime::{Onetime, Relaying, StartOnetime},
     kits,
     models::users,
     schema,
@@ -22,7 +22,8 @@ struct Migrator;
 impl MigratorTrait for Migrator {
     fn migrations() -> Vec<Box<dyn MigrationTrait>> {
         let mut migrations = schema::Migrator::migrations();
-        migrations.push(Box::new(users::CreateUsers));
+        let own: Vec<Box<dyn MigrationTrait>> = vec![Box::new(users::CreateUsers)];
+        migrations.extend(own);
         migrations
     }
 }
@@ -51,6 +52,12 @@ impl Hooks for App {
 
     async fn initializers(_: &AppContext) -> Result<Vec<Box<dyn Initializer>>> {
         Ok(vec![Box::new(StartOnetime)])
+    }
+
+    async fn on_shutdown(ctx: &AppContext) {
+        if let Some(Relaying(relay)) = ctx.shared_store.remove() {
+            relay.await.ok();
+        }
     }
 
     fn routes(ctx: &AppContext) -> AppRoutes {

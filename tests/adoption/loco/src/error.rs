@@ -9,6 +9,12 @@ impl From<onetime::Error> for AppError {
     }
 }
 
+impl From<sea_orm::DbErr> for AppError {
+    fn from(error: sea_orm::DbErr) -> Self {
+        onetime::Error::from(error).into()
+    }
+}
+
 impl From<loco_rs::Error> for AppError {
     fn from(error: loco_rs::Error) -> Self {
         Self(Box::new(error.into_response()))

@@ -18,6 +18,9 @@ mod models {
     pub mod users;
 }
 mod schema;
+mod views {
+    pub mod auth;
+}
 mod visit;
 
 use loco_rs::{app::Hooks, boot::StartMode, environment::Environment};

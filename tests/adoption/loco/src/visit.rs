@@ -11,7 +11,20 @@ use onetime_http::testing::post_json;
 use onetime_outbox::Outbox;
 use tower::ServiceExt;
 
-const LINKS: &str = "/api/auth/magic-link/";
+use crate::views::auth::LoginResponse;
+
+/// Waits for the relay, which must have sent this many mails in all.
+async fn link_in_last_of(count: usize, ctx: &AppContext) -> Result<String, BoxError> {
+    while Outbox::new().stats(&ctx.db).await?.pending > 0 {
+        tokio::task::yield_now().await;
+    }
+    let mails = ctx.mailer.as_ref().ok_or("there is no mailer")?.deliveries().messages;
+    assert_eq!(mails.len(), count);
+    // Quoted-printable breaks long lines.
+    let mail = mails[count - 1].replace("=\r\n", "");
+    let start = mail.find("/api/auth/magic-link/").ok_or("the mail has no link")?;
+    Ok(mail[start..].lines().next().unwrap_or_default().into())
+}
 
 pub async fn a_user_registers_logs_in_and_writes(
     router: Router,
@@ -26,27 +39,20 @@ pub async fn a_user_registers_logs_in_and_writes(
     send(ask("/api/auth/register", "user@shop.example"), 200).await?;
     send(ask("/api/auth/register", "user@shop.example"), 409).await?;
     send(ask("/api/auth/magic-link", "stranger@shop.example"), 200).await?;
+    let older_link = link_in_last_of(1, ctx).await?;
     send(ask("/api/auth/magic-link", "user@shop.example"), 200).await?;
-
-    while Outbox::new().stats(&ctx.db).await?.pending > 0 {
-        tokio::task::yield_now().await;
-    }
-    let mails = ctx.mailer.as_ref().ok_or("there is no mailer")?.deliveries().messages;
-    assert_eq!(mails.len(), 2);
-    // Quoted-printable breaks long lines.
-    let mail = mails[1].replace("=\r\n", "");
-    let link =
-        mail[mail.find(LINKS).ok_or("the mail has no link")?..].lines().next().unwrap_or_default();
+    let link = &link_in_last_of(2, ctx).await?;
+    send(post_json(&older_link, "k", "{}"), 410).await?;
 
     // A mail scanner opens the link, and the user still logs in, once.
     send(Request::get(link).body(Body::empty())?, 200).await?;
-    let login: serde_json::Value =
+    let login: LoginResponse =
         serde_json::from_slice(&send(post_json(link, "k", "{}"), 200).await?)?;
     send(post_json(link, "k", "{}"), 409).await?;
 
     let note = || {
         let mut request = post_json("/api/notes", "k", "{}");
-        let bearer = format!("Bearer {}", login["token"].as_str().unwrap_or_default());
+        let bearer = format!("Bearer {}", login.token);
         request.headers_mut().insert("authorization", bearer.parse()?);
         Ok::<_, BoxError>(request)
     };

@@ -1,9 +1,11 @@
-use loco_rs::{auth::jwt::JWT, prelude::*};
+use loco_rs::prelude::*;
 use onetime::{Partition, Tx};
 use onetime_outbox::Message;
 use onetime_redemption::{Link, NewLink};
 
-use crate::{error::AppError, initializers::onetime::Onetime, models::users};
+use crate::{
+    error::AppError, initializers::onetime::Onetime, models::users, views::auth::LoginResponse,
+};
 
 #[derive(serde::Deserialize)]
 struct Params {
@@ -41,20 +43,18 @@ async fn magic_link(
     }
 }
 
-async fn log_in(ctx: AppContext, tx: Tx<'static>, link: Link) -> Result<String> {
+async fn log_in(ctx: AppContext, tx: Tx<'static>, link: Link) -> Result<LoginResponse> {
     let user = users::Model::find_by_pid(&tx, link.subject()).await?;
     let jwt = ctx.config.get_jwt_config()?;
-    JWT::new(&jwt.secret)
-        .generate_token(jwt.expiration, user.pid.to_string(), Default::default())
-        .map_err(Error::wrap)
+    Ok(LoginResponse::new(&user, &user.generate_jwt(&jwt.secret, jwt.expiration)?))
 }
 
 pub fn routes(ctx: &AppContext) -> Routes {
-    let verify = Onetime::of(ctx).logins.route(ctx.db.clone(), log_in);
-    let verify = verify.respond(async |_, token| Json(serde_json::json!({ "token": token })));
+    let link_route = Onetime::of(ctx).logins.route(ctx.db.clone(), log_in);
+    let link_route = link_route.respond(async |_, login| Json(login)).own_origin_only(true);
     Routes::new()
         .prefix("/api/auth")
         .add("/register", post(register))
         .add("/magic-link", post(magic_link))
-        .add("/magic-link/{*token}", verify.own_origin_only(true).build())
+        .add("/magic-link/{*token}", link_route.build())
 }

@@ -1,7 +1,10 @@
+use std::time::Duration;
+
 use loco_rs::{boot::shutdown_signal, prelude::*};
 use onetime::{Maintenance, Partition};
 use onetime_outbox::{Delivery, Failure, Outbox};
 use onetime_redemption::Links;
+use tokio::task::JoinHandle;
 
 use crate::{mailers::auth::AuthMailer, models::users};
 
@@ -15,6 +18,7 @@ impl Onetime {
     pub fn new(ctx: &AppContext) -> Result<Self> {
         let secret = ctx.config.settings.as_ref().and_then(|all| all["link_secret"].as_str());
         let logins = Links::new("login", Partition::GLOBAL, secret).map_err(Error::wrap)?;
+        let logins = logins.lifetime(Duration::from_secs(5 * 60)).replace_older(true);
         Ok(Self { outbox: Outbox::new(), logins })
     }
 
@@ -22,6 +26,9 @@ impl Onetime {
         ctx.shared_store.get().expect("`after_context` has stored it")
     }
 }
+
+/// Loco's store finds a value by its type, so the relay's task has a type of its own.
+pub struct Relaying(pub JoinHandle<Result<(), onetime::Error>>);
 
 pub struct StartOnetime;
 
@@ -36,7 +43,7 @@ impl Initializer for StartOnetime {
         let relay = outbox.relay(ctx.db.clone());
         let relay =
             relay.handle("magic_link", move |mail| send_magic_link(for_mails.clone(), mail));
-        tokio::spawn(relay.run(shutdown_signal()));
+        ctx.shared_store.insert(Relaying(tokio::spawn(relay.run(shutdown_signal()))));
         tokio::spawn(
             Maintenance::new(ctx.db.clone()).with(outbox).with(logins).run(shutdown_signal()),
         );

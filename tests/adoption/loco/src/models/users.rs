@@ -1,6 +1,9 @@
 //! Where the starter's models take `&DatabaseConnection`, these take `&impl Db`.
 
-use loco_rs::model::{ModelError, ModelResult};
+use loco_rs::{
+    auth::jwt::JWT,
+    model::{ModelError, ModelResult},
+};
 use onetime::Db;
 use sea_orm::{NotSet, Set, TransactionSession, entity::prelude::*};
 use sea_orm_migration::prelude::{DeriveMigrationName, MigrationTrait, SchemaManager};
@@ -32,6 +35,10 @@ impl Model {
     pub async fn find_by_pid(db: &impl Db, pid: &str) -> ModelResult<Self> {
         let pid = Uuid::parse_str(pid).map_err(|error| ModelError::Any(error.into()))?;
         Entity::find().filter(Column::Pid.eq(pid)).one(db).await?.ok_or(ModelError::EntityNotFound)
+    }
+
+    pub fn generate_jwt(&self, secret: &str, expiration: u64) -> ModelResult<String> {
+        Ok(JWT::new(secret).generate_token(expiration, self.pid.to_string(), Default::default())?)
     }
 
     /// Like the starter's, it begins a transaction of its own, and drops it to refuse.
