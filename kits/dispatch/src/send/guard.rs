@@ -182,6 +182,8 @@ mod tests {
             ("http://unknown.test", false, false),
             ("ftp://10.0.0.1", false, false),
             ("https://name:word@11.0.0.1", false, false),
+            ("https://name@11.0.0.1", false, false),
+            ("https://:word@11.0.0.1", false, false),
             ("/hooks", false, false),
             (&format!("https://11.0.0.1/{}", "é".repeat(400)), false, false),
         ] {
@@ -192,5 +194,27 @@ mod tests {
                 "{url}"
             );
         }
+    }
+
+    #[test]
+    fn plain_http_is_refused_without_a_lookup_if_no_network_is_allowed() {
+        assert!(guard(&[]).check_url("http://unknown.test").is_err());
+    }
+
+    #[tokio::test]
+    async fn the_client_is_given_only_addresses_that_pass() {
+        let resolve = async |name: &str| {
+            let found = GuardedResolver(guard(&[]), Scheme::Https).resolve(name.parse().unwrap());
+            Some(Vec::from_iter(found.await.ok()?.map(|address| address.ip().to_string())))
+        };
+        assert_eq!(resolve("11-0-0-1.test").await.unwrap(), ["11.0.0.1"]);
+        assert_eq!(resolve("11-0-0-1.and.10-0-0-1.test").await, None);
+    }
+
+    #[tokio::test]
+    async fn the_default_lookup_gives_what_the_system_finds() {
+        // An address in place of a name needs no name server.
+        let found = (Guard::new().lookup)("127.0.0.1".into()).await.unwrap();
+        assert_eq!(found, [IpAddr::from([127, 0, 0, 1])]);
     }
 }
