@@ -189,3 +189,16 @@ fn a_lane_that_was_long_gives_its_memory_back() {
         assert!(lane.trusted.capacity() <= 64.max(4 * left));
     }
 }
+
+#[test]
+fn a_lane_leases_ahead_what_it_has_just_finished_and_one_more_if_it_is_idle() {
+    let mut lane = Lane::<()>::new(LaneKey { partition: String::new(), group: None });
+    (0..3).for_each(|_| lane.pace.add(Duration::ZERO));
+    for (running, most_waiting) in [(0, 4), (1, 3)] {
+        let allowed = [most_waiting - 1, most_waiting].map(|waiting| {
+            lane.load = Load { waiting, running };
+            lane.may_lease_ahead(Duration::ZERO)
+        });
+        assert_eq!(allowed, [true, false]);
+    }
+}

@@ -267,3 +267,16 @@ impl<M> Queue<M> {
         if can_leave_out_more { look.from } else { look.from + 1 }
     }
 }
+
+#[test]
+fn only_the_narrow_pass_reaching_the_present_moves_the_next_start() {
+    let mut search = Search::default();
+    search.wake();
+    let (pass, from) = search.next_pass(Duration::ZERO).unwrap();
+    let look =
+        Look { from, limit: PAGE, except: Vec::new(), pass: Some(pass), sent: Duration::ZERO };
+    search.advance(&look, Some(7), 100, Duration::ZERO);
+    assert_eq!(search.read_until, 0);
+    search.advance(&look, None, 200, Duration::ZERO);
+    assert_eq!(search.read_until, 200);
+}

@@ -174,3 +174,15 @@ fn a_slow_topic_beside_a_quick_one_holds_few_leases() {
     }
     assert_eq!(world.scheduler.queues[1].load.waiting, 16);
 }
+
+#[test]
+fn one_lease_is_bounded_in_messages_and_in_bytes() {
+    for (bytes, most) in [(1, BATCH), (SMALL_BYTES, BATCH_BYTES / SMALL_BYTES)] {
+        let mut scheduler = World::new(Slots::unlimited(), |_| {}).scheduler;
+        let lane = scheduler.queues[0].lane(LaneKey { partition: String::new(), group: None });
+        for id in (0..3000).map(Uuid::from_u128) {
+            scheduler.queues[0].push(lane, Candidate { id, bytes, standing: Standing::Untried });
+        }
+        assert_eq!(scheduler.next_leases().len(), most);
+    }
+}

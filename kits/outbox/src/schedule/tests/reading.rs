@@ -98,3 +98,24 @@ fn refills_reach_each_backlog_when_reading_is_the_bottleneck() {
     let started = [0, 1, 2, 3].map(|tenant| world.started(tenant));
     assert!(started.iter().all(|&count| count > 150), "{started:?}");
 }
+
+#[test]
+fn tenants_past_the_most_lanes_are_read_about_once_as_lanes_come_free() {
+    let mut world = World::new(Slots::hard(3), |_| {});
+    (0..500).for_each(|tenant| world.add(&burst(0, tenant, 1, Handler::Quick)));
+    world.run(400);
+    assert_eq!(world.starts.len(), 500);
+    assert!(world.rows_read < 1200, "{}", world.rows_read);
+    assert!(world.scheduler.next_looks().is_empty());
+}
+
+#[test]
+fn a_page_that_is_due_at_one_instant_is_not_read_again_while_nothing_moves() {
+    let mut world = World::new(Slots::hard(1), |_| {});
+    let stuck = |tenant| Burst { ties: true, ..burst(0, tenant, 1, Handler::Hangs) };
+    (0..40).for_each(|tenant| world.add(&stuck(tenant)));
+    world.run(10);
+    let rows_read = world.rows_read;
+    world.run(10);
+    assert_eq!(world.rows_read, rows_read);
+}

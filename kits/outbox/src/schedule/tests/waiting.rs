@@ -176,3 +176,23 @@ fn a_suspect_that_is_set_aside_lets_the_next_go_ahead() {
     world.run(1);
     assert_eq!(world.started(1), 2);
 }
+
+#[test]
+fn a_message_that_is_given_back_frees_its_lanes_share_of_memory() {
+    let mut world = World::flexible();
+    world.add(&Burst { bytes: 20 << 20, ..burst(0, 1, 3, Handler::Hangs) });
+    world.look();
+    let [lost, _held] = world.scheduler.next_leases().try_into().unwrap();
+    world.scheduler.leased(lost, None);
+    assert_eq!(world.scheduler.queues[0].lanes[0].bytes, 20 << 20);
+    assert_eq!(world.scheduler.next_leases().len(), 1);
+}
+
+#[test]
+fn failed_lanes_are_remembered_only_up_to_half_of_the_most_lanes() {
+    let mut world = World::new(Slots::unlimited(), |_| {});
+    (0..70).for_each(|tenant| world.add(&burst(0, tenant, 1, Handler::Fails)));
+    world.run(10);
+    assert_eq!(world.starts.len(), 70);
+    assert_eq!(world.scheduler.queues[0].lane_count(), search::MOST_LANES / 2);
+}
