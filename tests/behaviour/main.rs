@@ -9,6 +9,7 @@ mod dispatch_routes;
 mod engines;
 mod entity;
 mod external;
+mod external_recovery;
 mod failures;
 mod formats;
 mod gateway;
@@ -21,7 +22,6 @@ mod limits;
 mod link;
 mod link_codes;
 mod link_issuing;
-
 mod link_pages;
 mod link_repeats;
 mod link_route;
