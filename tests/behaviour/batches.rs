@@ -192,8 +192,9 @@ async fn large_and_sealed_results_replay(t: &TestDb) {
     let operation = Operation::with_codec("large", Raw)
         .result_retention(HOUR)
         .keyring(Keyring::new([[1; 32]]).unwrap());
-    let results = [0, 600_000, 3_000_000, 600_000, 5].map(|size| vec![0xfe; size]);
-    let batch = requests(&numbers(0..5));
+    let results =
+        [0, 600_000, 3_000_000, 600_000, 5, 59_900, 59_900, 70_000].map(|size| vec![0xfe; size]);
+    let batch = requests(&numbers(0..8));
     for _ in 0..2 {
         let answers = operation
             .run_all(&t.db, &batch, async |_, _| Ok::<_, Error>(results.to_vec()))
@@ -201,7 +202,7 @@ async fn large_and_sealed_results_replay(t: &TestDb) {
             .unwrap();
         assert!(answers.into_iter().map(|answer| answer.unwrap().into_value()).eq(results.clone()));
     }
-    assert_eq!(t.count("onetime_result_expiries").await, 5);
+    assert_eq!(t.count("onetime_result_expiries").await, 8);
 }
 
 async fn a_key_that_is_running_is_in_progress(t: &TestDb) {

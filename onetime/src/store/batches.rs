@@ -21,6 +21,9 @@ const RESULTS_PER_UNION: usize = 500;
 
 const BYTES_PER_STATEMENT: usize = 1 << 20;
 
+/// MySQL gives a parameter in a union a column of less than 64 KiB, and refuses a longer value.
+const LARGEST_RESULT_IN_UNION: usize = 60_000;
+
 /// The default of `max_locks_per_transaction`. A larger batch would crowd PostgreSQL's shared lock
 /// table, so it takes no advisory locks, and its rivals wait for it on the primary key.
 const MOST_ADVISORY_LOCKS: usize = 64;
@@ -128,13 +131,13 @@ pub(crate) async fn complete(
     claims: &[HeldClaim],
     results: Vec<Encoded>,
 ) -> Result<(), Error> {
-    let most = match Engine::of(tx)? {
-        Engine::Postgres | Engine::Sqlite => CLAIMS_PER_STATEMENT,
-        Engine::MySql => RESULTS_PER_UNION,
+    let (most, largest) = match Engine::of(tx)? {
+        Engine::Postgres | Engine::Sqlite => (CLAIMS_PER_STATEMENT, BYTES_PER_STATEMENT),
+        Engine::MySql => (RESULTS_PER_UNION, LARGEST_RESULT_IN_UNION),
     };
     let (mut chunk, mut bytes) = (Vec::new(), 0);
     for (claim, result) in claims.iter().zip(results) {
-        if result.bytes.len() > BYTES_PER_STATEMENT {
+        if result.bytes.len() > largest {
             claims::complete(tx, claim, result).await?;
             continue;
         }
