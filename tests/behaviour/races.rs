@@ -64,6 +64,8 @@ impl<'a> Track<'a> {
         call: impl AsyncFn(&DatabaseConnection) -> Result<T, Error>,
     ) -> Vec<Result<T, Error>> {
         let call = &call;
+        // MySQL cannot refuse without waiting, and waiters deadlock when the holder rolls back.
+        let may_deadlock = self.t.is_mysql() && !self.t.is_mariadb().await;
         let results = join_all((0..64).map(async |racer| {
             loop {
                 match call(&self.pools[racer % 2]).await {
@@ -71,6 +73,7 @@ impl<'a> Track<'a> {
                         _ = self.refusals.fetch_add(1, SeqCst)
                     }
                     Err(error) if error.kind() == RolledBack => {}
+                    Err(error) if error.kind() == Conflict && may_deadlock => {}
                     result => return result,
                 }
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(1..20))).await;
