@@ -6,6 +6,7 @@ mod console;
 mod discretion;
 mod dispatch;
 mod dispatch_routes;
+mod drain;
 mod engines;
 mod entity;
 mod external;

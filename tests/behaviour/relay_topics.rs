@@ -36,7 +36,6 @@ suite!(
         a_paused_topic_waits_for_every_relay,
         each_subscriber_has_its_own_retries_order_and_dead_letters,
         a_subscriber_keeps_the_order_across_topics_and_pauses_with_its_topic,
-        a_drain_ends_although_a_handler_snoozes_for_ever,
         large_payloads_arrive_whole_and_few_at_a_time,
         a_relay_works_before_the_latest_migration,
     ],
@@ -205,17 +204,6 @@ async fn a_subscriber_keeps_the_order_across_topics_and_pauses_with_its_topic(t:
     outbox.pause(&t.db, "made").await.unwrap();
     drain_delayed(&relay).await.unwrap();
     assert_eq!(calls.all(), ["fail"]);
-}
-
-async fn a_drain_ends_although_a_handler_snoozes_for_ever(t: &TestDb) {
-    let outbox = Outbox::new();
-    send(t, &outbox, [message("")]).await;
-    let relay =
-        outbox.relay(t.db.clone()).handle("t", async |_| Err(Failure::snooze(Duration::ZERO)));
-    assert_eq!(
-        (drain(&relay).await.unwrap(), t.count("onetime_outbox WHERE attempts = 0").await),
-        (0, 1)
-    );
 }
 
 async fn large_payloads_arrive_whole_and_few_at_a_time(t: &TestDb) {

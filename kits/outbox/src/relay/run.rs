@@ -67,14 +67,14 @@ impl Relay {
     async fn drain_here(&self) -> Result<u64, Error> {
         let mut worker = Worker::new(self, Mode::Drain, None)?;
         loop {
-            let leased_before = worker.leased;
-            worker.poll_now();
+            let progress_before = worker.progress;
+            worker.hurry_upkeep();
             worker.step();
             while !worker.is_settled() {
                 worker.changed().await?;
                 worker.step();
             }
-            if worker.leased == leased_before {
+            if worker.progress == progress_before {
                 return Ok(worker.delivered);
             }
         }

@@ -78,6 +78,8 @@ pub(super) async fn join(
 pub(crate) struct Advanced {
     /// How many messages have become the heads of their lines.
     pub moved: usize,
+    /// How many finished heads have given up their places, including the last ones of their lines.
+    pub passed_on: usize,
     pub has_left_overs: bool,
 }
 
@@ -131,7 +133,8 @@ async fn advance(
     };
     let (doomed, kept): (Vec<_>, Vec<_>) =
         heads.iter().filter(is_passed_on).partition(|head| deletes && head.state == "delivered");
-    let has_left_overs = doomed.len() + kept.len() < heads.len() || heads.len() == BATCH;
+    let passed_on = doomed.len() + kept.len();
+    let has_left_overs = passed_on < heads.len() || heads.len() == BATCH;
     if !kept.is_empty() {
         let update =
             table.sql("UPDATE {onetime_outbox} {by_id} SET expires_at = {now} + ? WHERE id {in}");
@@ -142,7 +145,7 @@ async fn advance(
             "{delete} {onetime_outbox} AS doomed {by_id} WHERE id {in} AND topic IS NOT NULL";
         table.sql(text).bind_list(doomed.iter().map(|head| head.id)).execute(tx).await?;
     }
-    Ok(Advanced { moved: promoted.len(), has_left_overs })
+    Ok(Advanced { moved: promoted.len(), passed_on, has_left_overs })
 }
 
 /// Makes these pending, except those that someone is cancelling or has just cancelled.

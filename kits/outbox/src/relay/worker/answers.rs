@@ -79,7 +79,7 @@ impl Worker {
             Answer::Leased(leased) => {
                 let mut leased =
                     self.lease.end(leased, pause).inspect_err(|_| self.give_back_being_leased())?;
-                self.leased += leased.len() as u64;
+                self.progress += leased.len() as u64;
                 for ticket in self.being_leased.drain(..) {
                     let taken = leased.remove(&ticket.message.id);
                     self.scheduler.leased(ticket, taken);
@@ -95,6 +95,7 @@ impl Worker {
             Answer::Advanced(advanced) => {
                 let advanced =
                     self.lines.end(advanced, pause).inspect_err(|_| self.frees_a_line = true)?;
+                self.progress += advanced.passed_on as u64;
                 if advanced.moved > 0 {
                     self.scheduler.wake();
                 } else if advanced.has_left_overs {
@@ -135,7 +136,7 @@ impl Worker {
             standing: Standing::Untried,
         };
         let ticket = self.scheduler.adopt(topic, taken.lane(), message);
-        self.leased += 1;
+        self.progress += 1;
         self.scheduler.leased(ticket, Some(taken));
     }
 

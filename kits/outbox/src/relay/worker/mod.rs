@@ -55,7 +55,8 @@ pub(super) struct Worker {
     expects_newcomer: bool,
     frees_a_line: bool,
     is_stopping: bool,
-    pub leased: u64,
+    /// Grows with each message that is leased, and each head of a line that is passed on.
+    pub progress: u64,
     pub delivered: u64,
 }
 
@@ -95,7 +96,7 @@ impl Worker {
             expects_newcomer: false,
             frees_a_line: false,
             is_stopping: false,
-            leased: 0,
+            progress: 0,
             delivered: 0,
         })
     }
@@ -151,8 +152,10 @@ impl Worker {
         answered
     }
 
-    pub(super) fn poll_now(&mut self) {
+    /// Ends the rests of the poll and of the job that advances lines. A resting job counts as settled.
+    pub(super) fn hurry_upkeep(&mut self) {
         self.poll.hurry();
+        self.lines.hurry();
     }
 
     pub(super) fn is_settled(&self) -> bool {
