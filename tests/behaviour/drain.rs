@@ -32,6 +32,7 @@ async fn it_reaches_a_message_behind_more_finished_lines_than_one_batch(t: &Test
     // This is what a relay leaves if it stops between delivering the heads and passing them on.
     let finish_heads = "UPDATE onetime_outbox SET state = 'delivered', finished_at = created_at \
         WHERE state = 'pending'";
+    // The relay passes on 2,000 heads at a time, so the line "k" misses the first batch.
     send(t, &outbox, (0..2001).map(|line| message("").ordering_key(line.to_string()))).await;
     t.execute(finish_heads).await;
     send(t, &outbox, ["head", "next"].map(|payload| message(payload).ordering_key("k"))).await;

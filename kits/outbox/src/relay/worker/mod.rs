@@ -152,7 +152,10 @@ impl Worker {
         answered
     }
 
-    /// Ends the rests of the poll and of the job that advances lines. A resting job counts as settled.
+    /// Lets the poll and the job that advances lines run now, even if they are pausing.
+    ///
+    /// A drain needs this because `is_settled` does not wait for those pauses. If it did, an open
+    /// transaction that holds a line's lock would keep the drain from ending.
     pub(super) fn hurry_upkeep(&mut self) {
         self.poll.hurry();
         self.lines.hurry();
