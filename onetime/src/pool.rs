@@ -136,8 +136,10 @@ impl Pool {
     }
 
     fn check(&self, statement: &str) -> Result<(), Error> {
-        refuse_write_beside_transaction(&self.config)
-            .or_else(|refusal| if is_write(statement) { Err(refusal) } else { Ok(()) })
+        match refuse_write_beside_transaction(&self.config) {
+            Err(refusal) if is_write(statement) => Err(refusal),
+            _ => Ok(()),
+        }
     }
 
     /// Sends one of the host's statements. Only a transaction can have a search path of its own, so a
