@@ -187,9 +187,9 @@ impl Webhooks {
         let insert = "INSERT INTO {onetime_webhook_deliveries} (id, partition_name, provider, endpoint, \
             event_id, event_hash, event_type, outcome, received_at, expires_at) \
             SELECT id, partition_name, provider, endpoint, event_id, event_hash, \
-            NULLIF(event_type, ''), 'handled', {now}, {now} + retention \
+            NULLIF(event_type, ''), outcome, {now}, {now} + retention \
             FROM {rows} AS entry (claim_id, id, partition_name, provider, endpoint, \
-            event_id, event_hash, event_type, retention)";
+            event_id, event_hash, event_type, outcome, retention)";
         let values = vec![
             Uuid::now_v7().into(),
             event.partition().as_str().into(),
@@ -198,6 +198,7 @@ impl Webhooks {
             (&*event.key()).into(),
             event_hash(&event.key()).to_vec().into(),
             event.event_type().unwrap_or_default().into(),
+            HANDLED.into(),
             kit::millis(log.retention).into(),
         ];
         Some(onetime_outbox::Companion::new(insert, values))
