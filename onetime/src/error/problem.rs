@@ -59,11 +59,45 @@ impl From<axum::extract::rejection::JsonRejection> for Error {
             MissingJsonContentType(_) => {
                 Self::new(InvalidRequest, "the Content-Type must be application/json")
             }
-            JsonDataError(_) => {
-                Self::new(InvalidRequest, "a JSON member is missing, repeated or of the wrong type")
-            }
+            JsonDataError(error) => Self::new(InvalidRequest, wrong_shape(&error.body_text())),
             _ => Self::new(InvalidRequest, "the body is not JSON"),
         };
         error.with_source(rejection)
+    }
+}
+
+/// Serde's message ends with what the type wanted, and where. Only what comes before that quotes the body.
+#[cfg(feature = "axum")]
+fn wrong_shape(message: &str) -> String {
+    let leads = ["expected ", "missing field ", "duplicate field "];
+    match leads.iter().filter_map(|lead| message.rfind(lead)).max() {
+        Some(start) => format!("the JSON has the wrong shape: {}", &message[start..]),
+        None => "a JSON member has a value that is not allowed".into(),
+    }
+}
+
+#[cfg(all(test, feature = "axum"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_of_the_wrong_shape_is_told_what_was_wanted_and_is_not_quoted() {
+        #[derive(Debug, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Order {
+            #[serde(rename = "amount")]
+            _amount: i64,
+        }
+
+        for (body, wanted) in [
+            (r#"{}"#, "missing field `amount` at line 1 column 2"),
+            (r#"{"amount":1,"amount":2}"#, "duplicate field `amount` at line 1 column 20"),
+            (r#"{"secret":1}"#, "expected `amount` at line 1 column 9"),
+            (r#"{"amount":"missing field secret"}"#, "expected i64 at line 1 column 32"),
+        ] {
+            let error = Error::from(axum::Json::<Order>::from_bytes(body.as_bytes()).unwrap_err());
+            let problem = error.problem().into_body();
+            assert!(problem.contains(wanted) && !problem.contains("secret"), "{problem}");
+        }
     }
 }
