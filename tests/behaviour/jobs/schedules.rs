@@ -21,6 +21,7 @@ suite!(
         missed_ticks_follow_their_rule,
         a_tick_waits_for_the_last_ones_job,
         a_deploy_changes_and_removes_a_schedule,
+        a_changed_rule_keeps_the_tick_that_was_due,
         each_tenant_has_its_own,
     ],
     sqlite: [a_fixed_time_runs_once_on_the_days_when_the_clocks_change, a_bad_schedule_fails_at_once, spelling_changes_no_schedule],
@@ -180,6 +181,23 @@ async fn a_deploy_changes_and_removes_a_schedule(t: &TestDb) {
     assert!(is_reported().await);
     assert!(Outbox::new().remove_schedule(&t.db, &Partition::GLOBAL, "job", "").await.unwrap());
     assert!(!is_reported().await);
+}
+
+async fn a_changed_rule_keeps_the_tick_that_was_due(t: &TestDb) {
+    let runs = Runs::default();
+    let deploy = async |expression| {
+        let outbox = runs.outbox().schedule(JOB, Schedule::cron(expression, "UTC").unwrap());
+        let relay = outbox.relay(&t.db).poll_interval(SOON);
+        let (health, relay) = (relay.health(), Running::start(relay));
+        until("it has polled", async || health.is_alive()).await;
+        relay.stop().await;
+    };
+    deploy("0 0 29 2 *").await;
+    t.execute("UPDATE onetime_schedules SET next_at = {now} - 1").await;
+    deploy("5 0 29 2 *").await;
+    deploy("0 0 29 2 *").await;
+    assert_eq!(t.count("onetime_outbox").await, 1);
+    assert_eq!(t.count("onetime_schedules WHERE next_at > {now}").await, 1);
 }
 
 async fn each_tenant_has_its_own(t: &TestDb) {

@@ -49,9 +49,9 @@ impl Outbox {
     /// Runs a job at each tick, once across all relays, and with many schemas in each of them. A relay stores
     /// the schedule when it starts. Once no relay has this call, the schedule no longer ticks.
     ///
-    /// A changed expression holds from the start of the first relay that has it, and drops the ticks that were missed
-    /// under the old one. Every relay stores its own expression again once a minute. So while old and new replicas
-    /// both run, the two expressions take turns, and a tick can be lost.
+    /// A changed expression holds from the start of the first relay that has it. A tick that was already due still runs.
+    /// Every relay stores its own expression again once a minute. So while old and new replicas both run, the two
+    /// expressions take turns, and a time that only one of them names may be passed over.
     ///
     /// After you drop this call, also [remove](Self::remove_schedule) the schedule. `onetime doctor` reports a
     /// schedule that is five minutes overdue, and cannot tell one that you dropped from one whose service is down.
@@ -159,7 +159,7 @@ impl Outbox {
         rows.iter().map(read).collect()
     }
 
-    /// A schedule keeps its next tick unless its rule changes, so a restart loses none.
+    /// A schedule keeps its next tick unless its rule changes before that is due, so a restart loses none.
     pub(super) async fn store_schedule(
         &self,
         tx: &Tx<'_>,
@@ -186,7 +186,7 @@ impl Outbox {
             .execute(tx)
             .await?;
         // MySQL assigns from left to right, so `rule` is read before it is set.
-        let update = "UPDATE {onetime_schedules} SET next_at = CASE WHEN rule = ? THEN next_at ELSE ? END, \
+        let update = "UPDATE {onetime_schedules} SET next_at = CASE WHEN rule = ? OR next_at <= {now} THEN next_at ELSE ? END, \
             rule = ?, missed = ?, may_overlap = ?, is_declared = ? WHERE id = ?";
         let update =
             self.table.sql(update).bind(&rule).bind(next_at).bind(&rule).bind(missed.as_str());
