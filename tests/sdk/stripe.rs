@@ -7,7 +7,7 @@ use std::{
 
 use onetime::{Error, Partition, Scope};
 use onetime_payment::{
-    Capture, Charge, Gateway, Kind, OrderGateway, Payments, Refund, Status, Stripe,
+    Capture, Charge, Gateway, Kind, OrderGateway, OrderState, Payments, Refund, Status, Stripe,
 };
 use onetime_tests::{
     Engine, TestDb,
@@ -125,7 +125,7 @@ fn every_request_fits_the_types_in_stripes_sdk() {
         stripe.account().dispute(0, 1, "won");
         assert!(stripe.gateway().look_up(Kind::Dispute, "du_0").await.unwrap().is_some());
         for order in ["cs_0", "in_0"] {
-            assert_eq!(stripe.gateway().paid_order(order).await.unwrap(), None);
+            assert_eq!(stripe.gateway().order_state(order).await.unwrap(), OrderState::Unknown);
         }
         let verdict = judge(&json!(stripe.account().requests));
         assert_eq!(verdict, json!({ "faults": [], "unused": [], "version": "2026-12-16.endive" }));

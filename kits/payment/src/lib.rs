@@ -63,7 +63,7 @@ pub use history::{Entry, EntryKind, Payment, PaymentState};
 pub use ledger::{Booking, HoldLedger, Ledger, RefundLedger};
 pub use notice::{DisputeStep, Facts, Kind, Listing, Notice};
 pub use operator::{PaymentRecord, PaymentRecords};
-pub use orders::{Order, OrderGateway, OrderKind, OrderLedger, Orders};
+pub use orders::{Order, OrderGateway, OrderKind, OrderLedger, OrderState, Orders};
 pub use payments::Payments;
 pub use reconcile::Reconciled;
 pub use service::GatewayPayments;

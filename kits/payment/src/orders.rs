@@ -78,10 +78,21 @@ pub enum OrderKind {
     Invoice,
 }
 
+/// What a provider says of a session or an invoice.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OrderState {
+    /// It can be fulfilled.
+    Paid(Box<Order>),
+    /// It is not paid yet, or sells nothing.
+    Unpaid,
+    /// The provider has no such thing.
+    Unknown,
+}
+
 /// A provider that takes money on its own pages, or by invoices.
 pub trait OrderGateway: Send + Sync + 'static {
-    /// Asks the provider about a session or an invoice. `None` if it is unknown, or not paid yet.
-    fn paid_order(&self, id: &str) -> impl Future<Output = Result<Option<Order>, BoxError>> + Send;
+    /// Asks the provider about a session or an invoice.
+    fn order_state(&self, id: &str) -> impl Future<Output = Result<OrderState, BoxError>> + Send;
 
     /// The id of the session or invoice that a verified webhook says may be paid now.
     fn order_in_event(&self, body: &[u8]) -> Result<Option<String>, BoxError>;
@@ -145,8 +156,15 @@ impl<G: OrderGateway, L: OrderLedger> Orders<G, L> {
     ///
     /// `None` means that it is not paid, or not yet: a bank debit takes days, and its webhook fulfils it. One that
     /// is older than the [refund window](Payments::refund_window) is `expired`, since its key may be gone.
+    /// An id that the gateway does not know is `not_found`.
     pub async fn fulfil(&self, db: &impl Db, id: &str) -> Result<Option<Order>, Error> {
-        let Some(order) = self.paid(id.trim()).await? else { return Ok(None) };
+        let order = match self.state_of(id.trim()).await? {
+            OrderState::Paid(order) => *order,
+            OrderState::Unpaid => return Ok(None),
+            OrderState::Unknown => {
+                return Err(Error::new(ErrorKind::NotFound, "there is no such order"));
+            }
+        };
         if self.is_too_old(&order) {
             return Err(Error::new(
                 ErrorKind::Expired,
@@ -162,14 +180,21 @@ impl<G: OrderGateway, L: OrderLedger> Orders<G, L> {
         let Some(id) = ask(TIMEOUT, async { self.parts.0.order_in_event(body) }).await? else {
             return Ok(());
         };
-        let Some(order) = self.paid(&id).await?.filter(|order| !self.is_too_old(order)) else {
-            return Ok(());
-        };
-        self.run(db, &order).await.map_err(retryable)
+        match self.state_of(&id).await? {
+            OrderState::Paid(order) if !self.is_too_old(&order) => {
+                self.run(db, &order).await.map_err(retryable)
+            }
+            OrderState::Paid(_) | OrderState::Unpaid => Ok(()),
+            // Nothing else would find this order later, so the provider must keep sending the event.
+            OrderState::Unknown => Err(Error::new(
+                ErrorKind::Unavailable,
+                "the gateway does not know this event's order: its key may be of another account or mode",
+            )),
+        }
     }
 
-    async fn paid(&self, id: &str) -> Result<Option<Order>, Error> {
-        ask(TIMEOUT, self.parts.0.paid_order(id)).await
+    async fn state_of(&self, id: &str) -> Result<OrderState, Error> {
+        ask(TIMEOUT, self.parts.0.order_state(id)).await
     }
 
     fn is_too_old(&self, order: &Order) -> bool {

@@ -7,7 +7,7 @@ use onetime_tests::{TestDb, stripe::StripeStandIn, suite, write_effect};
 use crate::{Hold, kind, while_held};
 
 suite!(
-    every: [a_session_is_fulfilled_once_it_is_paid, each_paid_invoice_is_credited_once, the_test_gateway_plays_a_delayed_payment],
+    every: [a_session_is_fulfilled_once_it_is_paid, each_paid_invoice_is_credited_once, the_test_gateway_plays_a_delayed_payment, an_event_is_retried_while_the_gateway_does_not_know_its_order],
     servers: [the_webhook_waits_for_the_return_page],
 );
 
@@ -40,8 +40,11 @@ async fn a_session_is_fulfilled_once_it_is_paid(t: &TestDb) {
     stripe.account().check_out("payment", "no_payment_required");
     stripe.account().orders[2]["status"] = "open".into();
     send("checkout.session.completed").await;
-    for id in ["cs_0", "cs_1", "cs_2", "cs_9", "", "cs_0/../x", "pi_0"] {
+    for id in ["cs_0", "cs_1", "cs_2"] {
         assert_eq!(orders.fulfil(&t.db, id).await.unwrap(), None, "{id}");
+    }
+    for id in ["cs_9", "", "cs_0/../x", "pi_0"] {
+        assert_eq!(kind(orders.fulfil(&t.db, id).await), ErrorKind::NotFound, "{id}");
     }
     stripe.account().orders[0]["payment_status"] = "paid".into();
     for _ in 0..2 {
@@ -57,6 +60,21 @@ async fn a_session_is_fulfilled_once_it_is_paid(t: &TestDb) {
     assert_eq!(kind(orders.fulfil(&t.db, "cs_0").await), ErrorKind::Expired);
     send("checkout.session.completed").await;
     assert_eq!(t.effects().await.len(), 1);
+}
+
+/// As when the API key is of another account or mode than the webhook's secret.
+async fn an_event_is_retried_while_the_gateway_does_not_know_its_order(t: &TestDb) {
+    let (right, wrong) = (StripeStandIn::start().await, StripeStandIn::start().await);
+    right.account().check_out("payment", "paid");
+    let event = right.account().event("checkout.session.completed", 0);
+    let send = async |stripe: &StripeStandIn| {
+        let orders = Payments::new().orders("orders", stripe.gateway(), Shop::default());
+        orders.handle_event(&t.db, event.as_bytes()).await
+    };
+    let error = send(&wrong).await.unwrap_err();
+    assert!(error.is_retryable() && error.to_string().contains("another account"), "{error}");
+    send(&right).await.unwrap();
+    assert_eq!(t.effects().await, ["Purchase 900 for 7"]);
 }
 
 async fn each_paid_invoice_is_credited_once(t: &TestDb) {
@@ -80,6 +98,7 @@ async fn the_test_gateway_plays_a_delayed_payment(t: &TestDb) {
         .order(OrderKind::Purchase, 5, "eur", |order| order.client_reference = Some("7".into()));
     assert_eq!(orders.fulfil(&t.db, &id).await.unwrap(), None);
     gateway.pay_orders();
+    orders.handle_event(&t.db, br#"{"type":"another.gateways.event"}"#).await.unwrap();
     for event in gateway.take_events() {
         orders.handle_event(&t.db, &event).await.unwrap();
     }

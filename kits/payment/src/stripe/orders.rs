@@ -6,7 +6,7 @@ use onetime::BoxError;
 use serde::Deserialize;
 
 use super::{Stripe, events::StripeEvent, objects::time};
-use crate::{Order, OrderGateway, OrderKind};
+use crate::{Order, OrderGateway, OrderKind, OrderState};
 
 type Metadata = Option<BTreeMap<String, String>>;
 
@@ -55,15 +55,18 @@ struct Subscription {
 }
 
 impl OrderGateway for Stripe {
-    async fn paid_order(&self, id: &str) -> Result<Option<Order>, BoxError> {
+    async fn order_state(&self, id: &str) -> Result<OrderState, BoxError> {
         let is_plain =
             id.len() <= 255 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        Ok(match id.split_once('_').filter(|_| is_plain) {
-            Some(("cs", _)) => {
-                self.find(&["checkout", "sessions", id]).await?.and_then(Session::paid)
-            }
-            Some(("in", _)) => self.find(&["invoices", id]).await?.and_then(Invoice::paid),
+        let found = match id.split_once('_').filter(|_| is_plain) {
+            Some(("cs", _)) => self.find(&["checkout", "sessions", id]).await?.map(Session::paid),
+            Some(("in", _)) => self.find(&["invoices", id]).await?.map(Invoice::paid),
             _ => None,
+        };
+        Ok(match found {
+            Some(Some(paid)) => OrderState::Paid(paid.into()),
+            Some(None) => OrderState::Unpaid,
+            None => OrderState::Unknown,
         })
     }
 

@@ -12,7 +12,7 @@ use super::{
     account::{Account, Event, Payment, Phase, Refund, facts, id_of, reference},
 };
 use crate::{
-    Gateway, HoldEnd, HoldGateway, Kind, Listing, Notice, Order, OrderGateway, RefundEnd,
+    Gateway, HoldEnd, HoldGateway, Kind, Listing, Notice, OrderGateway, OrderState, RefundEnd,
     RefundGateway, Settlement, Terms,
 };
 
@@ -103,7 +103,7 @@ impl Gateway for TestGateway {
     }
 
     async fn read_event(&self, body: &[u8]) -> Result<Option<Notice>, BoxError> {
-        Ok(match self.state().events.get(number(body)?) {
+        Ok(match event_in(&self.state(), body) {
             Some(Event::Notice(notice)) => Some(notice.clone()),
             _ => None,
         })
@@ -187,24 +187,23 @@ impl RefundGateway for TestGateway {
 }
 
 impl OrderGateway for TestGateway {
-    async fn paid_order(&self, id: &str) -> Result<Option<Order>, BoxError> {
-        Ok(self
-            .state()
-            .orders
-            .get(id)
-            .filter(|(_, is_paid)| *is_paid)
-            .map(|(order, _)| order.clone()))
+    async fn order_state(&self, id: &str) -> Result<OrderState, BoxError> {
+        Ok(match self.state().orders.get(id) {
+            Some((order, true)) => OrderState::Paid(order.clone().into()),
+            Some((_, false)) => OrderState::Unpaid,
+            None => OrderState::Unknown,
+        })
     }
 
     fn order_in_event(&self, body: &[u8]) -> Result<Option<String>, BoxError> {
-        Ok(match self.state().events.get(number(body)?) {
+        Ok(match event_in(&self.state(), body) {
             Some(Event::Order(id)) => Some(id.clone()),
             _ => None,
         })
     }
 }
 
-/// An event's body is its number.
-fn number(body: &[u8]) -> Result<usize, BoxError> {
-    Ok(str::from_utf8(body)?.parse()?)
+/// An event's body is its number. Any other body is another gateway's.
+fn event_in<'a>(account: &'a Account, body: &[u8]) -> Option<&'a Event> {
+    account.events.get(str::from_utf8(body).ok()?.parse::<usize>().ok()?)
 }

@@ -118,7 +118,7 @@ impl TestGateway {
     }
 
     /// The bodies of the webhooks since the last call, for [`handle_event`](crate::GatewayPayments::handle_event).
-    /// Drop, repeat or shuffle them to play an unreliable provider.
+    /// Only this gateway can read them. Drop, repeat or shuffle them to play an unreliable provider.
     pub fn take_events(&self) -> Vec<Vec<u8>> {
         let state = &mut *self.state();
         let first = std::mem::replace(&mut state.taken_events, state.events.len());
