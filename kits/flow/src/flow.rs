@@ -73,6 +73,13 @@ pub struct Status<S> {
     pub data: S,
 }
 
+impl<S> Status<S> {
+    /// Why a step was refused, if one was, in words that the flow's owner may see.
+    pub fn refusal(&self) -> Option<&str> {
+        self.history.iter().find_map(|entry| entry.reason.as_deref())
+    }
+}
+
 impl<S> Clone for Flow<S> {
     fn clone(&self) -> Self {
         Self { runner: Arc::clone(&self.runner), starts: Arc::clone(&self.starts), ..*self }

@@ -228,10 +228,18 @@ impl Turn<'_> {
         series: &mut Series,
     ) -> Result<Loaded, Setback> {
         let (pool, context) = (&self.runner.pool, self.context(&next)?);
+        let can_turn_back = next.progress.can_turn_back();
         let step = async move |tx: &Tx<'_>| {
             let tx = for_flow(tx, &next.row);
+            let setback = |error: Error| match error.kind() {
+                // Waiting for a guesser's block to end would charge them long after they have left.
+                ErrorKind::RateLimited if can_turn_back => {
+                    Setback::Refused(error.public_message().into())
+                }
+                _ => Setback::of_step(error),
+            };
             next.progress.content.state =
-                body(&tx, &next.progress.content.state, context).await.map_err(Setback::of_step)?;
+                body(&tx, &next.progress.content.state, context).await.map_err(setback)?;
             Series::require_open(&tx).await?;
             next.progress.finish(&self.runner.plan, next.now(), None);
             self.save(&tx, next, None).await

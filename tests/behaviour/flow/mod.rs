@@ -9,6 +9,7 @@ use onetime_flow::{
     testing::{Fault, advance, inject, run},
 };
 use onetime_payment::testing::{Script, TestGateway};
+use onetime_redemption::Coupons;
 use onetime_tests::{
     TestDb,
     books::Books,
@@ -28,6 +29,7 @@ suite!(
         start_signal_and_cancel_commit_with_the_caller_or_not_at_all,
         a_signal_is_kept_if_it_is_early_and_counts_once,
         only_its_owner_reaches_a_flow,
+        a_blocked_guesser_is_refused_and_not_served_later,
         a_cancellation_waits_for_an_unknown_outcome_and_then_undoes_it,
         the_state_is_sealed_resealed_pruned_and_erased,
     ],
@@ -223,6 +225,31 @@ async fn a_signal_is_kept_if_it_is_early_and_counts_once(t: &TestDb) {
     let done = advance(&once, &flow, id).await.unwrap();
     assert_eq!((done.state, &*done.data), (FlowState::Completed, "[Some(1), Some(2)]"));
     assert!(!signal("first", 1).await.unwrap());
+}
+
+async fn a_blocked_guesser_is_refused_and_not_served_later(t: &TestDb) {
+    let once = handle(&t.db).await;
+    let coupons = Coupons::of(&once);
+    for guess in 0..10 {
+        let guessed = coupons.redeem(&once, &key("guess"), &format!("WRONG{guess}")).await;
+        assert_eq!(kind(guessed), ErrorKind::NotFound);
+    }
+    let with_coupon = |steps: Steps<String, false>| {
+        let coupons = coupons.clone();
+        let steps = steps.step("coupon", async move |tx, code| {
+            let order = code.scope().key(code.flow_id().to_string())?;
+            coupons.reserve(tx, &order, code.as_str()).await.map(drop)
+        });
+        steps.build().unwrap()
+    };
+    let early = with_coupon(Flow::of(&once, "early"));
+    let late = with_coupon(Flow::of(&once, "late").no_way_back());
+
+    let refused = advance(&once, &early, start(&once, &early, "CODE").await).await.unwrap();
+    assert_eq!(refused.state, FlowState::Undone);
+    assert!(refused.refusal().unwrap().contains("too many"), "{:?}", refused.refusal());
+    let waiting = advance(&once, &late, start(&once, &late, "CODE").await).await.unwrap();
+    assert_eq!((waiting.state, waiting.is_stuck), (FlowState::Running, false));
 }
 
 async fn only_its_owner_reaches_a_flow(t: &TestDb) {
