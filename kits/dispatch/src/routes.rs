@@ -16,7 +16,7 @@ use axum::{
 };
 use chrono::{DateTime, Utc};
 use onetime::{
-    AsPool, Cursor, Error, ErrorKind, Fingerprint, Operation, Partition, Pool, Scope, kit,
+    AsPool, Cursor, Error, ErrorKind, Fingerprint, Identity, Operation, Partition, Pool, Scope, kit,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ impl Dispatch {
     /// `partition` gets your extractor for the logged-in customer, and says whose endpoints they may
     /// manage. Its refusal, or the extractor's, is the answer.
     ///
-    /// Another partition's endpoint is 404, and a refused setting is 422. Creating honours `Idempotency-Key`. Listing
+    /// Another partition's endpoint is 404, and a refused setting is 422. Creating and rotating honour `Idempotency-Key`. Listing
     /// and showing leave out secrets and headers' values. Testing, resending and recovering need an enabled endpoint.
     /// `keep_old_seconds` is 86,400 by default and 30 days at most, and `since` must have its time zone.
     ///
@@ -158,8 +158,7 @@ async fn serve(
             if seconds > 30 * DAY_SECONDS {
                 return Err(invalid("an old secret can be kept for at most 30 days"));
             }
-            let secret =
-                dispatch.rotate_secret(db, partition, id()?, Duration::from_secs(seconds)).await?;
+            let secret = rotate(dispatch, db, partition, &head, id()?, seconds).await?;
             (StatusCode::OK, json!({ "secret": secret }))
         }
         Action::Attempts => {
@@ -206,11 +205,9 @@ async fn create(
     body: &Bytes,
 ) -> Result<Value, Error> {
     let settings = parse(body)?;
-    let Some(key) = head.headers.get("idempotency-key") else {
+    let Some(identity) = identity_in(head, partition)? else {
         return Ok(json!(dispatch.create(db, partition, settings).await?));
     };
-    let key = key.to_str().map_err(|_| ErrorKind::InvalidKey)?.trim().trim_matches('"');
-    let identity = Scope::new(partition.clone(), "onetime.endpoints")?.key(key)?;
     let operation =
         Operation::new("onetime.endpoint.create").schema(dispatch.records().schema.clone());
     let created =
@@ -218,6 +215,34 @@ async fn create(
             Ok::<_, Error>(json!(dispatch.create(tx, partition, settings).await?))
         });
     Ok(created.await?.into_value())
+}
+
+/// With an `Idempotency-Key`, a retry gets the same secret.
+async fn rotate(
+    dispatch: &Dispatch,
+    db: &Pool,
+    partition: &Partition,
+    head: &Parts,
+    id: Uuid,
+    keep_old_seconds: u64,
+) -> Result<String, Error> {
+    let keep_old_for = Duration::from_secs(keep_old_seconds);
+    let Some(identity) = identity_in(head, partition)? else {
+        return dispatch.rotate_secret(db, partition, id, keep_old_for).await;
+    };
+    let operation =
+        Operation::new("onetime.endpoint.rotate").schema(dispatch.records().schema.clone());
+    let rotated =
+        operation.run(db, &identity, Fingerprint::of(&(id, keep_old_seconds))?, async |tx| {
+            dispatch.rotate_secret(tx, partition, id, keep_old_for).await
+        });
+    Ok(rotated.await?.into_value())
+}
+
+fn identity_in(head: &Parts, partition: &Partition) -> Result<Option<Identity>, Error> {
+    let Some(key) = head.headers.get("idempotency-key") else { return Ok(None) };
+    let key = key.to_str().map_err(|_| ErrorKind::InvalidKey)?.trim().trim_matches('"');
+    Scope::new(partition.clone(), "onetime.endpoints")?.key(key).map(Some)
 }
 
 /// Another site's form cannot send this type, so it cannot act with a customer's cookie.

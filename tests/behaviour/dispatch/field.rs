@@ -22,6 +22,7 @@ suite!(
         a_body_is_stored_once_and_sealed_for_as_long_as_a_message_needs_it,
         headers_do_not_follow_a_url_to_another_origin,
         a_retried_registration_makes_one_endpoint,
+        a_retried_rotation_makes_one_secret,
         a_customer_cannot_resend_what_an_operator_discarded,
     ],
     sqlite: [a_deleted_or_disabled_endpoints_backlog_goes_at_once, an_overloaded_gateway_is_left_alone],
@@ -102,6 +103,27 @@ async fn a_retried_registration_makes_one_endpoint(t: &TestDb) {
     assert_eq!(register("a", "k", r#"{"url":"https://two.test"}"#).await.0, 422);
     assert_eq!((first.0, register("b", "k", r#"{"url":"https://one.test"}"#).await.0), (201, 201));
     assert_eq!(t.count("onetime_endpoints").await, 2);
+    assert!(!everything_stored(t).await.contains("whsec_"));
+}
+
+async fn a_retried_rotation_makes_one_secret(t: &TestDb) {
+    let dispatch = dispatch();
+    let one = add(t, &dispatch, "a", "https://one.test").await.endpoint().id;
+    let two = add(t, &dispatch, "a", "https://two.test").await.endpoint().id;
+    let routes: axum::Router =
+        dispatch.routes(t.db.clone(), async |()| Ok::<_, Error>(tenant("a")));
+    let rotate = async |id, key| {
+        let request =
+            Request::post(format!("/{id}/secret")).header("content-type", "application/json");
+        let request = request.header("idempotency-key", key).body(Body::empty()).unwrap();
+        let response = routes.clone().oneshot(request).await.unwrap();
+        (response.status().as_u16(), text(response).await)
+    };
+    let first = rotate(one, "k").await;
+    assert_eq!(rotate(one, "k").await, first);
+    assert!(first.1.contains(&dispatch.secret(&t.db, &tenant("a"), one).await.unwrap()));
+    assert_eq!(rotate(two, "k").await.0, 422);
+    assert_ne!(rotate(one, "another").await, first);
     assert!(!everything_stored(t).await.contains("whsec_"));
 }
 
