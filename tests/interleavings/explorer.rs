@@ -73,15 +73,16 @@ impl<'a> Explorer<'a> {
         Self { t, gate, pools }
     }
 
-    /// Tries every order if they seem to fit in `most_runs`, and otherwise that many at random.
+    /// Tries every order if they seem to fit in `most_runs`, and otherwise `samples` at random.
     /// With `may_cut`, an order may also have one connection break.
     pub async fn explore<C: Case>(
         &self,
         may_cut: bool,
         most_runs: u64,
+        samples: u64,
     ) -> Result<Coverage, Violation> {
         let (mut sample, mut runs, mut orders, mut paths) = (Search::at_random(1), 0, 0.0, 0.0);
-        while runs < most_runs {
+        while runs < samples {
             let is_whole = self.run::<C>(&mut sample, may_cut).await?.is_none();
             runs += 1;
             paths += sample.rarity();

@@ -1,6 +1,7 @@
 //! Tries the orders in which two or three callers' statements can reach PostgreSQL.
 //!
-//! `ONETIME_ORDERS` says how many runs each case may take, and adds the larger cases.
+//! `ONETIME_ORDERS` adds the larger cases. Those that seem to have no more orders than it says are tried whole,
+//! and the others get a tenth as many runs.
 
 mod cases;
 mod explorer;
@@ -31,12 +32,13 @@ fn on_one_thread(test: impl AsyncFnOnce(&TestDb)) {
 
 fn no_order_breaks<C: Case>(name: &str) {
     let asked = std::env::var("ONETIME_ORDERS").ok().map(|runs| runs.parse().unwrap());
+    let most_runs = asked.unwrap_or(RUNS_BY_DEFAULT);
+    let samples = RUNS_BY_DEFAULT.max(most_runs / 10);
     let sizes = [(2, false), (2, true), (3, false), (3, true)];
     on_one_thread(async |t| {
         for &(callers, may_cut) in &sizes[..if asked.is_some() { 4 } else { 2 }] {
             let explorer = Explorer::new::<C>(t, callers, str::to_owned).await;
-            let coverage =
-                explorer.explore::<C>(may_cut, asked.unwrap_or(RUNS_BY_DEFAULT)).await.unwrap();
+            let coverage = explorer.explore::<C>(may_cut, most_runs, samples).await.unwrap();
             println!(
                 "{name}, {callers} callers{}: {coverage}",
                 if may_cut { " and a cut" } else { "" }

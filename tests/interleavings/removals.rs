@@ -12,7 +12,11 @@ const MOST_RUNS: u64 = 1500;
 
 fn is_noticed<C: Case>(callers: usize, edit: Edit, broken: &str) {
     on_one_thread(async |t| {
-        match Explorer::new::<C>(t, callers, edit).await.explore::<C>(false, MOST_RUNS).await {
+        match Explorer::new::<C>(t, callers, edit)
+            .await
+            .explore::<C>(false, MOST_RUNS, MOST_RUNS)
+            .await
+        {
             Ok(coverage) => panic!("nothing broke in {coverage}"),
             Err(violation) => assert!(violation.broken.contains(broken), "{violation:?}"),
         }
