@@ -59,21 +59,30 @@ impl From<axum::extract::rejection::JsonRejection> for Error {
             MissingJsonContentType(_) => {
                 Self::new(InvalidRequest, "the Content-Type must be application/json")
             }
-            JsonDataError(error) => Self::new(InvalidRequest, wrong_shape(&error.body_text())),
+            JsonDataError(error) => Self::new(
+                InvalidRequest,
+                wrong_shape(error).unwrap_or_else(|| "the JSON has the wrong shape".into()),
+            ),
             _ => Self::new(InvalidRequest, "the body is not JSON"),
         };
         error.with_source(rejection)
     }
 }
 
-/// Serde's message ends with what the type wanted, and where. Only what comes before that quotes the body.
+/// Says what is wrong and where. Serde's own message is passed on only where it names the type's fields and no value.
 #[cfg(feature = "axum")]
-fn wrong_shape(message: &str) -> String {
-    let leads = ["expected ", "missing field ", "duplicate field "];
-    match leads.iter().filter_map(|lead| message.rfind(lead)).max() {
-        Some(start) => format!("the JSON has the wrong shape: {}", &message[start..]),
-        None => "a JSON member has a value that is not allowed".into(),
-    }
+fn wrong_shape(rejection: &(dyn std::error::Error + 'static)) -> Option<String> {
+    let cause = std::iter::successors(Some(rejection), |error| error.source())
+        .find_map(|error| error.downcast_ref::<serde_path_to_error::Error<serde_json::Error>>())?
+        .inner();
+    let (message, line, column) = (cause.to_string(), cause.line(), cause.column());
+    Some(match message.split_once(" field `") {
+        Some(("missing" | "duplicate", _)) => format!("the JSON has a {message}"),
+        Some(("unknown", _)) => {
+            format!("the JSON has an unknown field at line {line} column {column}")
+        }
+        _ => format!("the JSON has a wrong type or value at line {line} column {column}"),
+    })
 }
 
 #[cfg(all(test, feature = "axum"))]
@@ -81,7 +90,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn json_of_the_wrong_shape_is_told_what_was_wanted_and_is_not_quoted() {
+    fn json_of_the_wrong_shape_is_told_the_cause_and_is_not_quoted() {
         #[derive(Debug, serde::Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Order {
@@ -92,8 +101,8 @@ mod tests {
         for (body, wanted) in [
             (r#"{}"#, "missing field `amount` at line 1 column 2"),
             (r#"{"amount":1,"amount":2}"#, "duplicate field `amount` at line 1 column 20"),
-            (r#"{"secret":1}"#, "expected `amount` at line 1 column 9"),
-            (r#"{"amount":"missing field secret"}"#, "expected i64 at line 1 column 32"),
+            (r#"{"secret":1}"#, "unknown field at line 1 column 9"),
+            (r#"{"amount":"missing field `secret"}"#, "wrong type or value at line 1 column 33"),
         ] {
             let error = Error::from(axum::Json::<Order>::from_bytes(body.as_bytes()).unwrap_err());
             let problem = error.problem().into_body();
