@@ -60,6 +60,7 @@ impl Ledger for Books {
     async fn reserve(&self, tx: &Tx<'_>, call: &Call<Terms>) -> Result<(), Error> {
         match call.request().detail("stock") {
             Some("none") => Err(ErrorKind::WrongState.into()),
+            Some("guessed") => Err(ErrorKind::RateLimited.into()),
             Some(_) => self.enter(tx, "reserved", call).await.map(drop),
             None => Ok(()),
         }

@@ -17,7 +17,7 @@ pub const MAX_STATE_BYTES: usize = 256 << 10;
 /// The error with which a step says no, so that the flow is undone. The flow's owner may see the reason.
 ///
 /// Any other final error with a 4xx status does the same, such as a coupon's `none_left`. So does `rate_limited`,
-/// from a local step before [`no_way_back`](crate::Steps::no_way_back).
+/// before [`no_way_back`](crate::Steps::no_way_back).
 pub fn refuse(reason: impl Into<Cow<'static, str>>) -> Error {
     Error::new(ErrorKind::Rejected, reason)
 }

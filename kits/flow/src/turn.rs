@@ -18,7 +18,7 @@ use crate::{
     history::{EntryKind, FlowState},
     plan::{Action, Answer, Asking, Fault, Local, Peer, Plan, is_refusal},
     progress::{Asked, PeerCall},
-    running::{Context, refuse},
+    running::Context,
     store::{Cause, Desk, Loaded, Next, PATIENCE, Row, Store, Wake, for_flow},
 };
 
@@ -61,9 +61,18 @@ impl From<Error> for Setback {
 
 impl Setback {
     /// For an error of the host's own code, which did nothing.
-    fn of_step(error: Error) -> Self {
-        if is_refusal(&error) { Self::Refused(error.public_message().into()) } else { error.into() }
+    fn of_step(error: Error, can_turn_back: bool) -> Self {
+        if refuses(&error, can_turn_back) {
+            Self::Refused(error.public_message().into())
+        } else {
+            error.into()
+        }
     }
+}
+
+/// Waiting for a coupon guesser's block to end would charge them long after they have left.
+fn refuses(error: &Error, can_turn_back: bool) -> bool {
+    is_refusal(error) || (can_turn_back && error.kind() == ErrorKind::RateLimited)
 }
 
 struct Turn<'a> {
@@ -231,15 +240,9 @@ impl Turn<'_> {
         let can_turn_back = next.progress.can_turn_back();
         let step = async move |tx: &Tx<'_>| {
             let tx = for_flow(tx, &next.row);
-            let setback = |error: Error| match error.kind() {
-                // Waiting for a guesser's block to end would charge them long after they have left.
-                ErrorKind::RateLimited if can_turn_back => {
-                    Setback::Refused(error.public_message().into())
-                }
-                _ => Setback::of_step(error),
-            };
-            next.progress.content.state =
-                body(&tx, &next.progress.content.state, context).await.map_err(setback)?;
+            next.progress.content.state = body(&tx, &next.progress.content.state, context)
+                .await
+                .map_err(|error| Setback::of_step(error, can_turn_back))?;
             Series::require_open(&tx).await?;
             next.progress.finish(&self.runner.plan, next.now(), None);
             self.save(&tx, next, None).await
@@ -260,7 +263,7 @@ impl Turn<'_> {
         let (key, now) = (Keyring::new_secret()?, flow.now());
         let request = peer
             .request(flow.scope()?.key(&key)?, &flow.progress.content.state, self.context(flow)?)
-            .map_err(Setback::of_step)?;
+            .map_err(|error| Setback::of_step(error, flow.progress.can_turn_back()))?;
         Ok(PeerCall {
             operation: peer.operation().into(),
             key,
@@ -313,8 +316,11 @@ impl Turn<'_> {
             Ok(Answer::Refused(reason)) => Err(Setback::Refused(reason)),
             Err(error) if error.kind() == ErrorKind::ResultExpired => self.give_up_call(next).await,
             // This attempt left no claim, but a worker that has stalled could still make one.
-            Err(error) if is_refusal(&error) && peer.forgo(pool, &identity).await? => {
-                Err(Setback::of_step(error))
+            Err(error)
+                if refuses(&error, flow.progress.can_turn_back())
+                    && peer.forgo(pool, &identity).await? =>
+            {
+                Err(Setback::Refused(error.public_message().into()))
             }
             Err(error) => Err(error.into()),
         }
@@ -413,7 +419,7 @@ impl Turn<'_> {
             None => Ok(()),
             Some(Fault::Fail) => Err(Error::other("a test made this attempt fail").into()),
             Some(Fault::Refuse | Fault::RefuseUndo) => {
-                Err(Setback::of_step(refuse("a test refused this")))
+                Err(Setback::Refused("a test refused this".into()))
             }
         }
     }

@@ -8,7 +8,10 @@ use onetime_flow::{
     EntryKind, Flow, FlowState, MAX_STATE_BYTES, Status, Steps,
     testing::{Fault, advance, inject, run},
 };
-use onetime_payment::testing::{Script, TestGateway};
+use onetime_payment::{
+    Charge, Payments,
+    testing::{Script, TestGateway},
+};
 use onetime_redemption::Coupons;
 use onetime_tests::{
     TestDb,
@@ -250,6 +253,15 @@ async fn a_blocked_guesser_is_refused_and_not_served_later(t: &TestDb) {
     assert!(refused.refusal().unwrap().contains("too many"), "{:?}", refused.refusal());
     let waiting = advance(&once, &late, start(&once, &late, "CODE").await).await.unwrap();
     assert_eq!((waiting.state, waiting.is_stuck), (FlowState::Running, false));
+
+    let cards =
+        Payments::of(&once).through("cards", TestGateway::new(), Books::default()).with_refunds();
+    let in_ledger = Flow::<String>::of(&once, "in ledger")
+        .charge("pay", &cards, |_, key| Ok(Charge::new(key, 5, "eur")?.detail("stock", "guessed")))
+        .build()
+        .unwrap();
+    let refused = advance(&once, &in_ledger, start(&once, &in_ledger, "").await).await.unwrap();
+    assert_eq!(story(&refused), [("pay", EntryKind::Refused)]);
 }
 
 async fn only_its_owner_reaches_a_flow(t: &TestDb) {
