@@ -208,8 +208,7 @@ async fn create(
     let Some(identity) = identity_in(head, partition)? else {
         return Ok(json!(dispatch.create(db, partition, settings).await?));
     };
-    let operation =
-        Operation::new("onetime.endpoint.create").schema(dispatch.records().schema.clone());
+    let operation = sealed_operation(dispatch, "onetime.endpoint.create");
     let created =
         operation.run(db, &identity, Fingerprint::of(&parse::<Value>(body)?)?, async |tx| {
             Ok::<_, Error>(json!(dispatch.create(tx, partition, settings).await?))
@@ -230,13 +229,17 @@ async fn rotate(
     let Some(identity) = identity_in(head, partition)? else {
         return dispatch.rotate_secret(db, partition, id, keep_old_for).await;
     };
-    let operation =
-        Operation::new("onetime.endpoint.rotate").schema(dispatch.records().schema.clone());
+    let operation = sealed_operation(dispatch, "onetime.endpoint.rotate");
     let rotated =
         operation.run(db, &identity, Fingerprint::of(&(id, keep_old_seconds))?, async |tx| {
             dispatch.rotate_secret(tx, partition, id, keep_old_for).await
         });
     Ok(rotated.await?.into_value())
+}
+
+/// Its result holds an endpoint's secret, which a customer's own key may be too weak to seal.
+fn sealed_operation<T>(dispatch: &Dispatch, name: &'static str) -> Operation<T> {
+    Operation::new(name).schema(dispatch.records().schema.clone()).keyring(dispatch.keyring.clone())
 }
 
 fn identity_in(head: &Parts, partition: &Partition) -> Result<Option<Identity>, Error> {

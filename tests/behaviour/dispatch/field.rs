@@ -2,8 +2,8 @@
 
 use axum::body::Body;
 use http::{Request, StatusCode};
-use onetime::{Error, ErrorKind::*, Maintenance, Person, Scope, transaction};
-use onetime_dispatch::{EndpointSettings, testing};
+use onetime::{Error, ErrorKind::*, Keyring, Maintenance, Person, Scope, transaction};
+use onetime_dispatch::{Dispatch, EndpointSettings, testing};
 use onetime_outbox::{Filter, Outbox};
 use onetime_tests::{TestDb, receiver::Receiver, suite, until};
 use tower::ServiceExt;
@@ -110,21 +110,23 @@ async fn a_retried_rotation_makes_one_secret(t: &TestDb) {
     let dispatch = dispatch();
     let one = add(t, &dispatch, "a", "https://one.test").await.endpoint().id;
     let two = add(t, &dispatch, "a", "https://two.test").await.endpoint().id;
-    let routes: axum::Router =
-        dispatch.routes(t.db.clone(), async |()| Ok::<_, Error>(tenant("a")));
-    let rotate = async |id, key| {
+    let rotate = async |dispatch: &Dispatch, id, key| {
+        let routes: axum::Router =
+            dispatch.routes(t.db.clone(), async |()| Ok::<_, Error>(tenant("a")));
         let request =
             Request::post(format!("/{id}/secret")).header("content-type", "application/json");
         let request = request.header("idempotency-key", key).body(Body::empty()).unwrap();
-        let response = routes.clone().oneshot(request).await.unwrap();
+        let response = routes.oneshot(request).await.unwrap();
         (response.status().as_u16(), text(response).await)
     };
-    let first = rotate(one, "k").await;
-    assert_eq!(rotate(one, "k").await, first);
+    let first = rotate(&dispatch, one, "k").await;
+    assert_eq!(rotate(&dispatch, one, "k").await, first);
     assert!(first.1.contains(&dispatch.secret(&t.db, &tenant("a"), one).await.unwrap()));
-    assert_eq!(rotate(two, "k").await.0, 422);
-    assert_ne!(rotate(one, "another").await, first);
-    assert!(!everything_stored(t).await.contains("whsec_"));
+    assert_eq!(rotate(&dispatch, two, "k").await.0, 422);
+    assert_ne!(rotate(&dispatch, one, "another").await, first);
+
+    let with_a_copy = Dispatch::new(Outbox::new(), Keyring::new([[2; 32]]).unwrap());
+    assert!(!rotate(&with_a_copy, one, "k").await.1.contains("whsec_"), "the key alone opens it");
 }
 
 async fn a_customer_cannot_resend_what_an_operator_discarded(t: &TestDb) {

@@ -22,7 +22,7 @@ type OnDisabled =
 pub struct Dispatch {
     pub(crate) outbox: Outbox,
     pub(super) records: DispatchRecords,
-    pub(super) keyring: Keyring,
+    pub(crate) keyring: Keyring,
     pub(super) guard: Guard,
     pub(super) adjust_client: Arc<dyn Fn(ClientBuilder) -> ClientBuilder + Send + Sync>,
     pub(super) on_disabled: Option<OnDisabled>,
