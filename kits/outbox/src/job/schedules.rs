@@ -49,7 +49,8 @@ impl Outbox {
     /// Runs a job at each tick, once across all relays, and with many schemas in each of them. A relay stores
     /// the schedule when it starts. Once no relay has this call, the schedule no longer ticks.
     ///
-    /// A changed expression holds from the start of the first relay that has it. A tick that was already due still runs.
+    /// A changed expression holds from the start of the first relay that has it. If a tick was due by then, the new
+    /// expression holds from that tick, and [`Schedule::missed`] says how it catches up.
     /// Every relay stores its own expression again once a minute. So while old and new replicas both run, the two
     /// expressions take turns, and a time that only one of them names may be passed over.
     ///
