@@ -190,6 +190,11 @@ impl Applier<'_> {
             },
             Change::DropTable(table) => Some(format!("DROP TABLE IF EXISTS {{{table}}}")),
             Change::OnPostgres(statement) => (engine == Engine::Postgres).then(|| statement.into()),
+            Change::OnPlainPostgres(table, statement) => {
+                let is_plain = engine == Engine::Postgres
+                    && !structure::is_distributed(db, schema, table).await?;
+                is_plain.then(|| statement.into())
+            }
             Change::Fill(_) | Change::NumberQueues => None,
         }))
     }

@@ -23,6 +23,8 @@ pub(crate) enum Change {
     NumberQueues,
     DropTable(&'static str),
     OnPostgres(&'static str),
+    /// Left out where Citus has put the table on a worker.
+    OnPlainPostgres(&'static str, &'static str),
 }
 
 /// Walks along `key`, a column of UUIDs, over the rows that meet `condition`. Each batch of keys is

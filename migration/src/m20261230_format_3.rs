@@ -277,7 +277,7 @@ pub(crate) static MIGRATION: Migration = Migration {
         AddColumn("onetime_outbox", "body_bytes", Int64),
         AddColumn("onetime_outbox", "cancelled_at", Int64),
         AddColumn("onetime_outbox", "change_number", Int64),
-        OnPostgres(CHANGE_NUMBERS),
+        OnPlainPostgres("onetime_outbox", CHANGE_NUMBERS),
         AddColumn("onetime_outbox_logical_keys", "freed_at", Int64),
         AddColumn("onetime_outbox_logical_keys", "key_name", Bytes),
         AddIndex(
@@ -345,7 +345,7 @@ pub(crate) static MIGRATION: Migration = Migration {
 };
 
 /// A relay for many schemas reads this sequence to learn which have new messages. It holds no data, and the
-/// application's role may not be the migrator's.
+/// application's role may not be the migrator's. Citus refuses it for a distributed table, whose schema is always polled.
 const CHANGE_NUMBERS: &str = "CREATE SEQUENCE IF NOT EXISTS {onetime_outbox_changes} OWNED BY {onetime_outbox}.change_number; \
     GRANT USAGE ON SEQUENCE {onetime_outbox_changes} TO PUBLIC; \
     ALTER TABLE {onetime_outbox} ALTER change_number SET DEFAULT nextval({&onetime_outbox_changes})";

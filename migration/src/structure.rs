@@ -32,6 +32,20 @@ pub(crate) async fn has_table(db: &impl Db, schema: &Schema, table: &str) -> Res
     Ok(!columns(db, schema, table).await?.is_empty())
 }
 
+/// Whether Citus manages this PostgreSQL table. The migrator may not have been told so.
+pub(crate) async fn is_distributed(
+    db: &impl Db,
+    schema: &Schema,
+    table: &str,
+) -> Result<bool, Error> {
+    let has_citus = "SELECT COUNT(to_regclass('pg_catalog.pg_dist_partition'))";
+    let is_listed = format!(
+        "SELECT COUNT(*) FROM pg_catalog.pg_dist_partition WHERE logicalrelid = {{#{table}}}"
+    );
+    Ok(Sql::new(schema, has_citus).number(db).await? > 0
+        && Sql::new(schema, is_listed).number(db).await? > 0)
+}
+
 /// The table's indexes that are fully built.
 pub(crate) async fn indexes(
     db: &impl Db,
