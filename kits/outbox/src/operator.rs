@@ -13,7 +13,7 @@ use crate::{
     content::StoredContent,
     filter::{DISCARDABLE, RETRYABLE},
     message::check_topic,
-    store::{logical_keys, table::BODY, topics},
+    store::{changes, logical_keys, table::BODY, topics},
     topic::copies_topic,
 };
 
@@ -197,15 +197,8 @@ impl Outbox {
         set: &str,
         keys: Keys,
     ) -> Result<u64, Error> {
-        // It tells the relays that have left this schema alone.
-        let sign = if kit::Engine::of(db)? == kit::Engine::Postgres {
-            ", change_number = DEFAULT"
-        } else {
-            ""
-        };
-        let update = format!(
-            "UPDATE {{onetime_outbox}} {{by_id}} SET {set}{sign} WHERE id {{in}} AND {eligible}"
-        );
+        let update =
+            format!("UPDATE {{onetime_outbox}} {{by_id}} SET {set} WHERE id {{in}} AND {eligible}");
         let (mut mended, mut after) = (0, Uuid::nil());
         loop {
             let page = filter.clone().and(eligible, []).after(after);
@@ -220,6 +213,7 @@ impl Outbox {
                 if keys == Keys::Free {
                     logical_keys::free(tx, schema, &ids).await?;
                 }
+                changes::note(tx, &self.table).await?;
                 self.announce(tx).await?;
                 step.finish();
                 Ok(changed)

@@ -56,7 +56,8 @@ suite!(
         a_message_wakes_only_its_own_schema,
         dispatch_sweeps_and_maintenance_serve_every_schema,
     ],
-    plain_postgres: [idle_schemas_cost_no_statement_and_hear_of_another_process], citus: [an_admission_touches_one_worker_and_commits_in_one_phase],
+    plain_postgres: [idle_schemas_cost_no_statement_and_hear_of_another_process],
+    citus: [an_admission_touches_one_worker_and_commits_in_one_phase, a_message_is_mended_whenever_its_schema_was_distributed],
 );
 
 fn tenants() -> Schemas {
@@ -72,6 +73,22 @@ pub async fn add_tenant(t: &TestDb, name: &str) -> Schema {
     let created = transaction(&t.db, async |tx| Ok::<_, Error>(tx.execute(&create).await?));
     schema.scope(created).await.unwrap();
     schema
+}
+
+/// The command line names a schema without knowing that it is distributed.
+async fn a_message_is_mended_whenever_its_schema_was_distributed(t: &TestDb) {
+    t.execute("CREATE SCHEMA late").await;
+    Schema::new("late").unwrap().scope(Migrator::new().up(&t.db)).await.unwrap();
+    t.db.execute_unprepared("SELECT citus_schema_distribute('late')").await.unwrap();
+    for name in [SCHEMA, "late"] {
+        let (outbox, message) =
+            (Outbox::new(), onetime_outbox::Message::new(Partition::GLOBAL, "t", ""));
+        let discarded = Schema::new(name).unwrap().scope(async {
+            transaction(&t.db, async |tx| outbox.enqueue(tx, message).await).await?;
+            outbox.discard(&t.db, &onetime_outbox::Filter::all()).await
+        });
+        assert_eq!(discarded.await.unwrap(), 1, "{name}");
+    }
 }
 
 async fn a_scope_needs_postgresql(t: &TestDb) {

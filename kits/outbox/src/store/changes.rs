@@ -1,6 +1,6 @@
 //! Lets a relay leave idle schemas alone, on PostgreSQL.
 //!
-//! Each message that is written or mended draws its `change_number` from its schema's sequence. One statement
+//! Each message that is written draws its `change_number` from its schema's sequence, which other changes [move](note). One statement
 //! can read the sequences of all schemas, and that touches none of their tables. A sequence moves before its
 //! transaction commits, so the statement also says which outboxes still have a writer.
 
@@ -45,8 +45,10 @@ pub(crate) async fn signs(pool: &Pool, schemas: &[Schema]) -> Result<Vec<Sign>, 
 /// Makes relays look at the schema, for a change that writes no message. The `DELETE` makes this a writer of the outbox.
 pub(crate) async fn note(tx: &Tx<'_>, table: &Table) -> Result<(), Error> {
     if Engine::of(tx)? == Engine::Postgres && !kit::is_distributed(tx, &table.schema) {
-        let text = "WITH held AS (DELETE FROM {onetime_outbox} WHERE false) SELECT nextval({&onetime_outbox_changes})";
-        table.sql(text).row(tx).await?;
+        table.sql("DELETE FROM {onetime_outbox} WHERE false").execute(tx).await?;
+        // A schema that was migrated on Citus has no sequence, and the caller may not know that it is distributed.
+        let sequence = Sql::new(&table.schema, "{onetime_outbox_changes}").build_for(tx)?.sql;
+        table.sql("SELECT nextval(to_regclass(?))").bind(sequence).row(tx).await?;
     }
     Ok(())
 }
