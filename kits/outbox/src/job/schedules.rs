@@ -187,10 +187,16 @@ impl Outbox {
             .execute(tx)
             .await?;
         // MySQL assigns from left to right, so `rule` is read before it is set.
-        let update = "UPDATE {onetime_schedules} SET next_at = CASE WHEN rule = ? OR next_at <= {now} THEN next_at ELSE ? END, \
+        let update = "UPDATE {onetime_schedules} SET next_at = CASE WHEN rule = ? OR next_at <= ? THEN next_at ELSE ? END, \
             rule = ?, missed = ?, may_overlap = ?, is_declared = ? WHERE id = ?";
-        let update =
-            self.table.sql(update).bind(&rule).bind(next_at).bind(&rule).bind(missed.as_str());
+        let update = self
+            .table
+            .sql(update)
+            .bind(&rule)
+            .bind(now)
+            .bind(next_at)
+            .bind(&rule)
+            .bind(missed.as_str());
         update
             .bind(i16::from(*may_overlap))
             .bind(i16::from(is_declared))
