@@ -34,7 +34,7 @@ pub(crate) async fn create_database(
     }
     let own = connect(Engine::Citus, url.join(name).unwrap().as_str(), 1, |_| {}).await;
     let add_schema = [
-        format!("CREATE SCHEMA {SCHEMA}"),
+        format!("CREATE SCHEMA IF NOT EXISTS {SCHEMA}"),
         format!("SELECT citus_schema_distribute('{SCHEMA}')"),
         format!("ALTER DATABASE {name} SET search_path = {SCHEMA}, public"),
     ];
