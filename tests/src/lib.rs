@@ -77,8 +77,12 @@ macro_rules! suite {
 }
 
 /// The ordering key of the message that the fault tests' effect `kind-number` sends, if it has one.
+///
+/// The numbers in a name are added up. By the last alone, every coupon's customer 1 would share a line,
+/// which then gets messages faster than one at a time can be delivered among the faults.
 pub fn line_of(effect: &str) -> Option<String> {
-    let number: u64 = effect.rsplit('-').next()?.parse().ok()?;
+    let number: u64 =
+        effect.rsplit('-').map_while(|part| part.parse::<u64>().ok()).reduce(|a, b| a + b)?;
     Some(number % 48).filter(|&line| line < 32).map(|line| line.to_string())
 }
 
