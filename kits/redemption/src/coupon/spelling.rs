@@ -18,8 +18,9 @@ pub(super) fn plain(typed: &str) -> String {
     digits_in(typed)
         .chars()
         .map(narrow)
-        .filter(|c| c.is_alphanumeric())
+        // Some capitals are a letter and a separate accent.
         .flat_map(char::to_uppercase)
+        .filter(|c| c.is_alphanumeric())
         .collect()
 }
 
@@ -62,6 +63,11 @@ fn check(places: &[usize]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_letter_whose_capital_has_separate_accents_reads_the_same() {
+        assert_eq!(plain("πρωτεΐνη"), plain(&"πρωτεΐνη".to_uppercase()));
+    }
 
     #[test]
     fn case_spacing_quotes_and_the_keyboard_do_not_count() {
