@@ -5,7 +5,6 @@
 #[expect(dead_code)]
 #[path = "../../../kits/redemption/src/coupon/spelling.rs"]
 mod spelling;
-#[expect(dead_code)]
 #[path = "../../../kits/redemption/src/typed.rs"]
 mod typed;
 
