@@ -110,7 +110,7 @@ async fn a_named_lane_that_hangs_or_is_held_delays_no_other(t: &TestDb) {
 }
 
 async fn a_failing_lane_is_tried_gently_and_recovers(t: &TestDb) {
-    let (outbox, is_down) = (Outbox::new().max_attempts(3), Arc::new(AtomicBool::new(true)));
+    let (outbox, is_down) = (Outbox::new(), Arc::new(AtomicBool::new(true)));
     send(t, &outbox, vec![message(""); 500]).await;
     let (calls, down) = (Calls::default(), Arc::clone(&is_down));
     let noted = calls.clone();
