@@ -50,10 +50,10 @@ removals! {
         => "not there once";
     without_the_nonces_conflict: NonceAndPruner, 2 callers,
         in "onetime_nonce" [("DO NOTHING RETURNING", "DO UPDATE SET guard = excluded.guard RETURNING")]
-        => "accepted again";
+        => "was not refused";
     without_the_horizon: NonceAndPruner, 2 callers,
         in "onetime_nonce_horizons" [("pruned_until >= $2", "pruned_until >= $2 AND FALSE")]
-        => "accepted again";
+        => "was not refused";
     without_the_redeemers_look_for_a_revocation: LinkAndRevocation, 2 callers,
         in "SET used_at" [("AND revoked_at IS NULL", "")]
         => "not exactly one winner";

@@ -175,8 +175,13 @@ impl Nonce {
             let step = step(tx);
             let spent = nonces::spend(tx, &spend.row).await?;
             let Err(refusal) = spend.judge(tx, &spent).await else { return Ok(step) };
-            if matches!(spent, Spent::Won { .. }) {
-                nonce_row::withdraw(tx, &self.schema, &spend.row.id).await?;
+            match (spent, refusal.kind()) {
+                (Spent::Won { .. }, ErrorKind::Expired) => {
+                    nonce_row::withdraw(tx, &self.schema, &spend.row.id).await?;
+                }
+                // The horizon's read failed. Another statement would fail too, and hide that a retry can help.
+                (Spent::Won { .. }, _) => return Err(refusal),
+                (Spent::Used | Spent::Held, _) => {}
             }
             step.finish();
             Err(refusal)

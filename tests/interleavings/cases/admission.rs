@@ -86,7 +86,7 @@ impl Case for NonceAndPruner {
             |answer: &Answer| matches!(answer, Err(ErrorKind::AlreadyUsed | ErrorKind::Expired));
         require(
             answers[1..].iter().all(is_refusal) && t.count("effect").await == 1,
-            "the proof was accepted again",
+            "the proof was not refused",
         )?;
         require(
             answers[0].is_ok() && t.count("onetime_nonces WHERE expires_at = issued_at").await == 0,
