@@ -65,7 +65,7 @@ fn cancelling(routes: Router) -> Result<Router, BoxError> {
         let waits = if *QUIRK == "cancels" { random.lock().unwrap().u32(..120) } else { u32::MAX };
         async move {
             let cancelled = || Error::new(ErrorKind::RolledBack, "cancelled").into_response();
-            let served = SCHEMA.scope(next.run(request));
+            let served = next.run(request);
             cancel_after(waits, served).await.unwrap_or_else(cancelled)
         }
     };
@@ -127,6 +127,7 @@ async fn main() -> Result<(), BoxError> {
     let routes = cancelling(routes)?
         .merge(life::routes(life.with_holds().with_refunds(), db.clone()))
         .nest("/endpoints", messaging.endpoint_routes())
+        .layer(from_fn(async |request: Request, next: Next| SCHEMA.scope(next.run(request)).await))
         .layer(map_response(tell_cause));
     println!("listening on {}", onetime_tests::serve(routes).await);
     loop {
