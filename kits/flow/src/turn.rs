@@ -70,7 +70,8 @@ impl Setback {
     }
 }
 
-/// Waiting for a coupon guesser's block to end would charge them long after they have left.
+/// Whether this error is a step's refusal. A rate limit is one while the flow can be undone: if it waited for a
+/// coupon guesser's block to end, it would charge them long after they have left.
 fn refuses(error: &Error, can_turn_back: bool) -> bool {
     is_refusal(error) || (can_turn_back && error.kind() == ErrorKind::RateLimited)
 }

@@ -1,8 +1,8 @@
 //! Lets a relay leave idle schemas alone, on PostgreSQL.
 //!
-//! Each message that is written draws its `change_number` from its schema's sequence, which other changes [move](note). One statement
-//! can read the sequences of all schemas, and that touches none of their tables. A sequence moves before its
-//! transaction commits, so the statement also says which outboxes still have a writer.
+//! Each message that is written draws its `change_number` from its schema's sequence, and [`note`] moves that sequence
+//! for any other change. One statement can read the sequences of all schemas, and that touches none of their tables.
+//! A sequence moves before its transaction commits, so the statement also says which outboxes still have a writer.
 
 use onetime::{
     Error, Pool, Schema, Tx,
