@@ -9,7 +9,8 @@ use crate::{
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_SCOPE_BYTES: usize = 4096;
-const MAX_KEY_BYTES: usize = 4096;
+/// The length of the longest idempotency key.
+pub const MAX_KEY_BYTES: usize = 4096;
 
 /// The tenant or authority that a record belongs to: 1-255 bytes, stored in clear.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

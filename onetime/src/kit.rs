@@ -27,7 +27,10 @@ pub use crate::{
     group::{Alone, Groups},
     handle::kits_of,
     hash::framed_hash,
-    identity::{check_text, identity_hash, person_of_scope, person_of_subject, scope_hash},
+    identity::{
+        MAX_KEY_BYTES, check_text, identity_hash, person_of_scope, person_of_subject, scope_hash,
+    },
+    key_header::{KEY_HEADER, key_in_headers},
     keyring::{derived_keys, digest_forms, key_name, mask, seal, unmask, unseal},
     nonce::schema_and_clock,
     observe::{gauge, observe},

@@ -65,6 +65,7 @@ mod hash;
 #[cfg(feature = "axum")]
 mod http;
 mod identity;
+mod key_header;
 mod keyring;
 mod maintenance;
 mod nonce;

@@ -205,10 +205,10 @@ async fn create(
     body: &Bytes,
 ) -> Result<Value, Error> {
     let settings = parse(body)?;
-    let Some(identity) = identity_in(head, partition)? else {
+    let Some((operation, identity)) = keyed(dispatch, "onetime.endpoint.create", head, partition)?
+    else {
         return Ok(json!(dispatch.create(db, partition, settings).await?));
     };
-    let operation = sealed_operation(dispatch, "onetime.endpoint.create");
     let created =
         operation.run(db, &identity, Fingerprint::of(&parse::<Value>(body)?)?, async |tx| {
             Ok::<_, Error>(json!(dispatch.create(tx, partition, settings).await?))
@@ -226,10 +226,10 @@ async fn rotate(
     keep_old_seconds: u64,
 ) -> Result<String, Error> {
     let keep_old_for = Duration::from_secs(keep_old_seconds);
-    let Some(identity) = identity_in(head, partition)? else {
+    let Some((operation, identity)) = keyed(dispatch, "onetime.endpoint.rotate", head, partition)?
+    else {
         return dispatch.rotate_secret(db, partition, id, keep_old_for).await;
     };
-    let operation = sealed_operation(dispatch, "onetime.endpoint.rotate");
     let rotated =
         operation.run(db, &identity, Fingerprint::of(&(id, keep_old_seconds))?, async |tx| {
             dispatch.rotate_secret(tx, partition, id, keep_old_for).await
@@ -237,15 +237,18 @@ async fn rotate(
     Ok(rotated.await?.into_value())
 }
 
-/// Its result holds an endpoint's secret, which a customer's own key may be too weak to seal.
-fn sealed_operation<T>(dispatch: &Dispatch, name: &'static str) -> Operation<T> {
-    Operation::new(name).schema(dispatch.records().schema.clone()).keyring(dispatch.keyring.clone())
-}
-
-fn identity_in(head: &Parts, partition: &Partition) -> Result<Option<Identity>, Error> {
-    let Some(key) = head.headers.get("idempotency-key") else { return Ok(None) };
-    let key = key.to_str().map_err(|_| ErrorKind::InvalidKey)?.trim().trim_matches('"');
-    Scope::new(partition.clone(), "onetime.endpoints")?.key(key).map(Some)
+/// The operation that replays a secret to a retry, and the request's identity in it. `None` if the request has no key.
+fn keyed<T>(
+    dispatch: &Dispatch,
+    name: &'static str,
+    head: &Parts,
+    partition: &Partition,
+) -> Result<Option<(Operation<T>, Identity)>, Error> {
+    let Some(key) = kit::key_in_headers(&head.headers)? else { return Ok(None) };
+    let identity = Scope::new(partition.clone(), "onetime.endpoints")?.key(key)?;
+    let operation = Operation::new(name).schema(dispatch.records().schema.clone());
+    // A customer's own key may be too weak to seal a secret.
+    Ok(Some((operation.keyring(dispatch.keyring.clone()), identity)))
 }
 
 /// Another site's form cannot send this type, so it cannot act with a customer's cookie.

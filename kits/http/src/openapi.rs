@@ -25,7 +25,7 @@ use utoipa::{
     },
 };
 
-use crate::key::{IdempotencyKey, MAX_KEY_BYTES};
+use crate::key::IdempotencyKey;
 
 /// What the layer or an operation can answer with, before or in place of your handler.
 const KINDS: [ErrorKind; 10] = [
@@ -63,7 +63,7 @@ impl IntoParams for IdempotencyKey {
         let schema = ObjectBuilder::new()
             .schema_type(Type::String)
             .min_length(Some(1))
-            .max_length(Some(MAX_KEY_BYTES));
+            .max_length(Some(onetime::kit::MAX_KEY_BYTES));
         let header =
             ParameterBuilder::new().name("Idempotency-Key").parameter_in(ParameterIn::Header);
         vec![

@@ -6,7 +6,7 @@ use onetime::kit::REPLAYED_HEADER;
 /// A JSON POST with an `Idempotency-Key`, for `tower::ServiceExt::oneshot`. It panics if the
 /// path or the key is not valid in HTTP.
 pub fn post_json(path: &str, key: &str, json: impl Into<Body>) -> http::Request<Body> {
-    let request = http::Request::post(path).header(crate::key::HEADER, key);
+    let request = http::Request::post(path).header(onetime::kit::KEY_HEADER, key);
     request
         .header(http::header::CONTENT_TYPE, "application/json")
         .body(json.into())

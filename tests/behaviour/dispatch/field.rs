@@ -101,6 +101,11 @@ async fn a_retried_registration_makes_one_endpoint(t: &TestDb) {
         first
     );
     assert_eq!(register("a", "k", r#"{"url":"https://two.test"}"#).await.0, 422);
+    // A proxy joins a repeated header with a comma.
+    for key in ["k, k", r#""k";v=2"#] {
+        assert_eq!(register("a", key, r#"{"url":"https://one.test","enabled":true}"#).await, first);
+    }
+    assert_eq!(register("a", "k, other", r#"{"url":"https://one.test"}"#).await.0, 400);
     assert_eq!((first.0, register("b", "k", r#"{"url":"https://one.test"}"#).await.0), (201, 201));
     assert_eq!(t.count("onetime_endpoints").await, 2);
     assert!(!everything_stored(t).await.contains("whsec_"));
