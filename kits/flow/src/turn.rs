@@ -62,18 +62,15 @@ impl From<Error> for Setback {
 impl Setback {
     /// For an error of the host's own code, which did nothing.
     fn of_step(error: Error, can_turn_back: bool) -> Self {
-        if refuses(&error, can_turn_back) {
-            Self::Refused(error.public_message().into())
-        } else {
-            error.into()
-        }
+        Self::refusal(&error, can_turn_back).unwrap_or_else(|| error.into())
     }
-}
 
-/// Whether this error is a step's refusal. A rate limit is one while the flow can be undone: if it waited for a
-/// coupon guesser's block to end, it would charge them long after they have left.
-fn refuses(error: &Error, can_turn_back: bool) -> bool {
-    is_refusal(error) || (can_turn_back && error.kind() == ErrorKind::RateLimited)
+    /// The refusal that a step's error stands for. A rate limit is one while the flow can be undone: if it waited for a
+    /// coupon guesser's block to end, it would charge them long after they have left.
+    fn refusal(error: &Error, can_turn_back: bool) -> Option<Self> {
+        let is_limited = can_turn_back && error.kind() == ErrorKind::RateLimited;
+        (is_refusal(error) || is_limited).then(|| Self::Refused(error.public_message().into()))
+    }
 }
 
 struct Turn<'a> {
@@ -316,14 +313,11 @@ impl Turn<'_> {
             }
             Ok(Answer::Refused(reason)) => Err(Setback::Refused(reason)),
             Err(error) if error.kind() == ErrorKind::ResultExpired => self.give_up_call(next).await,
-            // This attempt left no claim, but a worker that has stalled could still make one.
-            Err(error)
-                if refuses(&error, flow.progress.can_turn_back())
-                    && peer.forgo(pool, &identity).await? =>
-            {
-                Err(Setback::Refused(error.public_message().into()))
-            }
-            Err(error) => Err(error.into()),
+            Err(error) => match Setback::refusal(&error, flow.progress.can_turn_back()) {
+                // This attempt left no claim, but a worker that has stalled could still make one.
+                Some(refusal) if peer.forgo(pool, &identity).await? => Err(refusal),
+                _ => Err(error.into()),
+            },
         }
     }
 
