@@ -63,11 +63,8 @@ impl OrderGateway for Stripe {
             Some(("in", _)) => self.find(&["invoices", id]).await?.map(Invoice::paid),
             _ => None,
         };
-        Ok(match found {
-            Some(Some(paid)) => OrderState::Paid(paid.into()),
-            Some(None) => OrderState::Unpaid,
-            None => OrderState::Unknown,
-        })
+        let Some(paid) = found else { return Ok(OrderState::Unknown) };
+        Ok(paid.map_or(OrderState::Unpaid, |order| OrderState::Paid(order.into())))
     }
 
     fn order_in_event(&self, body: &[u8]) -> Result<Option<String>, BoxError> {
