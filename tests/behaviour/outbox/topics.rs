@@ -130,6 +130,8 @@ async fn a_failing_lane_is_tried_gently_and_recovers(t: &TestDb) {
     is_down.store(false, SeqCst);
     until_in_state(t, "delivered", 520).await;
     relay.stop().await;
+    let attempts = "SELECT CAST(SUM(attempts) AS {bigint}) FROM onetime_outbox WHERE topic = 't'";
+    assert_eq!(t.number(attempts).await, calls.all().len() as i64, "waiting cost an attempt");
 }
 
 async fn a_paused_topic_waits_for_every_relay(t: &TestDb) {
