@@ -140,17 +140,22 @@ async fn a_tick_waits_for_the_last_ones_job(t: &TestDb) {
     assert_eq!(outbox.count(&t.db, &Filter::all()).await.unwrap(), 5);
 }
 
+fn with_cron(runs: &Runs, expression: &str) -> Outbox {
+    runs.outbox().schedule(JOB, Schedule::cron(expression, "UTC").unwrap())
+}
+
+/// Runs a relay for one poll, and returns the schedule as it is then stored.
+async fn deploy(t: &TestDb, outbox: Outbox) -> onetime_outbox::ScheduleStatus {
+    let relay = outbox.relay(&t.db).poll_interval(SOON);
+    let (health, relay) = (relay.health(), Running::start(relay));
+    until("it has polled", async || health.is_alive()).await;
+    relay.stop().await;
+    Outbox::new().schedules(&t.db, None, 9).await.unwrap().remove(0)
+}
+
 async fn a_deploy_changes_and_removes_a_schedule(t: &TestDb) {
     let runs = Runs::default();
-    let deploy = async |outbox: Outbox| {
-        let relay = outbox.relay(&t.db).poll_interval(SOON);
-        let (health, relay) = (relay.health(), Running::start(relay));
-        until("it has polled", async || health.is_alive()).await;
-        relay.stop().await;
-        Outbox::new().schedules(&t.db, None, 9).await.unwrap().remove(0)
-    };
-    let cron = |expression| runs.outbox().schedule(JOB, Schedule::cron(expression, "UTC").unwrap());
-    let first = deploy(cron("0 0 29 2 *")).await;
+    let first = deploy(t, with_cron(&runs, "0 0 29 2 *")).await;
     assert_eq!(
         kind(
             Outbox::new().set_schedule(&t.db, &Partition::GLOBAL, JOB, &Schedule::every(DAY)).await
@@ -159,14 +164,14 @@ async fn a_deploy_changes_and_removes_a_schedule(t: &TestDb) {
     );
     t.execute("UPDATE onetime_schedules SET next_at = next_at + 60000").await;
     assert_eq!(
-        deploy(cron("0 0 29 2 *")).await.next_at,
+        deploy(t, with_cron(&runs, "0 0 29 2 *")).await.next_at,
         first.next_at + MINUTE,
         "a restart keeps its place"
     );
-    assert_eq!(deploy(cron("5 0 29 2 *")).await.next_at, first.next_at + 5 * MINUTE);
+    assert_eq!(deploy(t, with_cron(&runs, "5 0 29 2 *")).await.next_at, first.next_at + 5 * MINUTE);
 
     t.execute("UPDATE onetime_schedules SET next_at = 0").await;
-    deploy(runs.outbox()).await;
+    deploy(t, runs.outbox()).await;
     assert_eq!(
         t.count("onetime_outbox").await,
         0,
@@ -185,17 +190,10 @@ async fn a_deploy_changes_and_removes_a_schedule(t: &TestDb) {
 
 async fn a_changed_rule_keeps_the_tick_that_was_due(t: &TestDb) {
     let runs = Runs::default();
-    let deploy = async |expression| {
-        let outbox = runs.outbox().schedule(JOB, Schedule::cron(expression, "UTC").unwrap());
-        let relay = outbox.relay(&t.db).poll_interval(SOON);
-        let (health, relay) = (relay.health(), Running::start(relay));
-        until("it has polled", async || health.is_alive()).await;
-        relay.stop().await;
-    };
-    deploy("0 0 29 2 *").await;
+    deploy(t, with_cron(&runs, "0 0 29 2 *")).await;
     t.execute("UPDATE onetime_schedules SET next_at = {now} - 1").await;
-    deploy("5 0 29 2 *").await;
-    deploy("0 0 29 2 *").await;
+    deploy(t, with_cron(&runs, "5 0 29 2 *")).await;
+    deploy(t, with_cron(&runs, "0 0 29 2 *")).await;
     assert_eq!(t.count("onetime_outbox").await, 1);
     assert_eq!(t.count("onetime_schedules WHERE next_at > {now}").await, 1);
 }
