@@ -231,8 +231,12 @@ impl Progress {
         let skipped =
             history.iter().filter(|entry| entry.2 == EntryKind::Skipped).map(|entry| &entry.1);
         let behind = Vec::from_iter(done.iter().map(|done| &done.step).chain(skipped));
+        // A name that this deploy does not know may be one of its own steps, renamed. Adding that step would do it twice.
+        let may_add =
+            ahead.iter().chain(behind.iter().copied()).all(|name| plan.find(name).is_some());
         let known = plan.steps.iter().enumerate().filter_map(|(at, step)| {
-            let is_wanted = at >= first || ahead.iter().any(|name| step.answers_to(name));
+            let is_wanted =
+                (may_add && at >= first) || ahead.iter().any(|name| step.answers_to(name));
             let is_behind = behind.iter().any(|name| step.answers_to(name));
             (is_wanted && !is_behind && !matches!(step.action, Action::Retired)).then_some(step)
         });

@@ -24,6 +24,7 @@ suite!(every: [
     added_renamed_removed_and_reordered_steps_strand_no_flow,
     a_flow_waits_at_a_step_that_this_deploy_does_not_know,
     an_older_replica_drops_no_step_that_a_newer_one_has_added,
+    a_renamed_step_happens_once_whichever_replicas_take_turns,
     a_deploy_cannot_drop_a_refund,
     a_call_in_doubt_is_seen_through_under_its_first_terms_and_by_its_own_peer,
 ], sqlite: [an_older_replica_keeps_the_fields_that_it_does_not_know]);
@@ -204,6 +205,37 @@ async fn an_older_replica_drops_no_step_that_a_newer_one_has_added(t: &TestDb) {
     FlowRecords::new().retry(&new, id).await.unwrap();
     assert_eq!(run(&new, &with_b, id).await.unwrap().state, FlowState::Completed);
     assert_eq!(t.effects().await, ["a", "b", "c"]);
+}
+
+async fn a_renamed_step_happens_once_whichever_replicas_take_turns(t: &TestDb) {
+    let old: Declaration = |steps| logged(logged(steps.sleep("nap", DAYS), "pay"), "mail");
+    let renamed: Declaration =
+        |steps| logged(logged(steps.sleep("nap", DAYS), "bill").formerly("pay"), "mail");
+    let moved: Declaration =
+        |steps| logged(logged(steps, "bill").formerly("pay").sleep("nap", DAYS), "mail");
+    let forgetful: Declaration = |steps| logged(logged(steps.sleep("nap", DAYS), "bill"), "mail");
+    let histories = [
+        ("a rolling deploy", [renamed, old, renamed], "bill"),
+        ("one that also reorders", [moved, old, moved], "bill"),
+        ("a late `formerly`", [old, forgetful, renamed], "bill"),
+        ("a rollback", [old, forgetful, old], "pay"),
+    ];
+    let (mut effects, mut expected) = (Vec::new(), Vec::new());
+    for (history, [first, second, third], effect) in histories {
+        let before = t.effects().await.len();
+        let (once, flow) = deploy(t, |steps, _| first(steps)).await;
+        let id = start(&once, &flow, "").await;
+        advance(&once, &flow, id).await.unwrap();
+        let (once, flow) = deploy(t, |steps, _| second(steps)).await;
+        if run(&once, &flow, id).await.unwrap().is_stuck {
+            let (once, flow) = deploy(t, |steps, _| third(steps)).await;
+            FlowRecords::new().retry(&once, id).await.unwrap();
+            assert_eq!(run(&once, &flow, id).await.unwrap().state, FlowState::Completed);
+        }
+        effects.push((history, t.effects().await.split_off(before)));
+        expected.push((history, vec![effect.to_owned(), "mail".into()]));
+    }
+    assert_eq!(effects, expected);
 }
 
 async fn a_deploy_cannot_drop_a_refund(t: &TestDb) {
