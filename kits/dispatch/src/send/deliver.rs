@@ -43,10 +43,18 @@ struct Sender {
 
 impl Dispatch {
     /// The service of a handle, with its keyring and its outbox. The handle's relay delivers the events,
-    /// with the settings that were given last. Call it once, and clone the result.
+    /// with the settings that were given last. A later call returns the service with those settings.
     pub fn of(once: &Onetime) -> Self {
-        let (relay, pool) = (Relay::of(once), once.pool());
+        let latest = once.state(|| Arc::new(Mutex::new(None::<Self>)));
+        if let Some(dispatch) = latest.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+            return dispatch;
+        }
+        // The service holds `register`, so a strong reference would keep both alive for ever.
+        let (latest, relay, pool) = (Arc::downgrade(&latest), Relay::of(once), once.pool());
         let register = move |dispatch: &Self| {
+            if let Some(latest) = latest.upgrade() {
+                *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(dispatch.clone());
+            }
             drop(dispatch.handler_in(relay.clone().without(TOPIC), pool.clone(), None));
         };
         let dispatch = Self::new(Outbox::of(once), once.keyring().clone());

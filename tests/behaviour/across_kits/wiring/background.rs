@@ -31,6 +31,7 @@ use crate::{
 suite!(every: [
     the_handle_delivers_sweeps_and_prunes_with_no_further_step,
     a_payment_from_before_refunds_were_turned_on_can_be_refunded,
+    asking_for_dispatch_again_keeps_its_settings,
     a_topic_with_no_handler_is_reported,
     a_charge_that_nobody_sweeps_is_reported,
     erasing_covers_every_kit_unasked,
@@ -105,6 +106,17 @@ async fn a_payment_from_before_refunds_were_turned_on_can_be_refunded(t: &TestDb
         cards.with_refunds().refund(&once, &refund).await.unwrap().into_status(),
         Status::Refunded(500)
     );
+}
+
+async fn asking_for_dispatch_again_keeps_its_settings(t: &TestDb) {
+    let (once, receiver, a) = (handle(t).await, Receiver::start().await, tenant("a"));
+    let at_start = Dispatch::of(&once).allow_networks(["127.0.0.1"]).unwrap();
+    at_start.create(&once, &a, EndpointSettings::new().url(&receiver.url)).await.unwrap();
+    transaction(&once, async |tx| Dispatch::of(&once).publish(tx, &a, "paid", &7).await)
+        .await
+        .unwrap();
+    onetime_outbox::testing::drain(&Relay::of(&once)).await.unwrap();
+    assert_eq!(receiver.requests().len(), 1);
 }
 
 async fn a_topic_with_no_handler_is_reported(t: &TestDb) {
