@@ -23,7 +23,9 @@ pub(super) fn routes(shop: &Shop, settings: &Settings) -> Result<Router<Shop>, E
             .is_some_and(|given| given.ct_eq(expected.as_bytes()).into());
         let challenge =
             (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"shop\"")]);
-        is_admin.then(|| Visitor::operator("admin").sees_payloads(true)).ok_or(challenge)
+        is_admin
+            .then(|| Visitor::operator("admin").sees_payloads(true).may_erase(true))
+            .ok_or(challenge)
     });
     // Unlike `nest`, this also answers at `/admin/`.
     Ok(Router::new().nest_service("/admin", console))

@@ -35,8 +35,11 @@ pub struct Command {
 
 impl Command {
     pub async fn run(self, admin: Admin) -> Result<Report, Error> {
-        let visitor =
-            if self.read_only { Visitor::reader(self.name) } else { Visitor::operator(self.name) };
+        let visitor = if self.read_only {
+            Visitor::reader(self.name)
+        } else {
+            Visitor::operator(self.name).may_erase(true)
+        };
         let partition = self.partition.map(Partition::tenant_or_global).transpose()?;
         let visitor = partition.into_iter().fold(
             visitor.sees_payloads(self.payloads).time_zone(&self.time_zone)?,

@@ -32,10 +32,10 @@ pub(super) async fn act(visit: &Visit) -> Result<Response, Error> {
     if !action.is_allowed(visit) {
         return forbidden(
             visit,
-            if visit.visitor.may_act {
-                "This concerns all tenants, so you may not do it."
-            } else {
-                "You may look, but not change anything."
+            match action {
+                _ if !visit.visitor.may_act => "You may look, but not change anything.",
+                Action::Erase => "You may not erase customers.",
+                _ => "This concerns all tenants, so you may not do it.",
             },
         );
     }

@@ -132,7 +132,9 @@ impl Action {
     }
 
     pub(super) fn is_allowed(self, visit: &Visit) -> bool {
-        visit.visitor.may_act && (!self.is_for_all() || visit.own().is_none())
+        visit.visitor.may_act
+            && (!self.is_for_all() || visit.own().is_none())
+            && (self != Self::Erase || visit.visitor.may_erase)
     }
 
     /// Its button, if the visitor may use it. The first field names what it acts on.

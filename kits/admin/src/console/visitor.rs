@@ -16,6 +16,7 @@ use onetime::{Error, ErrorKind, Partition};
 pub struct Visitor {
     pub(super) name: String,
     pub(super) may_act: bool,
+    pub(super) may_erase: bool,
     pub(super) sees_payloads: bool,
     pub(super) partition: Option<Partition>,
     pub(super) zone: TimeZone,
@@ -27,15 +28,21 @@ impl Visitor {
         Self {
             name: name.into(),
             may_act: false,
+            may_erase: false,
             sees_payloads: false,
             partition: None,
             zone: TimeZone::UTC,
         }
     }
 
-    /// Someone who may also put things right: retry, cancel, revoke, erase a customer and so on.
+    /// Someone who may also put things right: retry, cancel, revoke and so on.
     pub fn operator(name: impl Into<String>) -> Self {
         Self { may_act: true, ..Self::reader(name) }
+    }
+
+    /// Lets an operator erase a customer, which cannot be undone. It is off by default.
+    pub fn may_erase(self, may_erase: bool) -> Self {
+        Self { may_erase, ..self }
     }
 
     /// Lets them open payloads and results, and read what may quote those: handlers' errors,

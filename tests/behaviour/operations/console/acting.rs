@@ -190,6 +190,9 @@ async fn a_customer_is_erased_after_a_preview(t: &TestDb) {
         &[&"Customer alice of acme", &"Erase this customer"],
     );
     let form = "action=Erase+this+customer&name=alice&partition=acme";
+    let operator = browser(&t.db, "operator").await;
+    hides(&operator.search(&[("q", "alice")]).await, "Erase this customer");
+    assert_eq!(operator.post("act", &format!("{form}&confirmed=yes")).await.0, 403);
     shows(&root.post("act", form).await.1, &[&"Stored answers", &"Links"]);
     assert_eq!(t.count("onetime_links").await, 2);
     shows(&root.confirm(form, "Erase 2 records?").await, &[&"Erased 2 records."]);

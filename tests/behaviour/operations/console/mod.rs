@@ -59,9 +59,11 @@ impl Browser {
     fn at(admin: Admin, who: &'static str) -> Self {
         let console =
             admin.console(async |headers: HeaderMap| match headers["who"].to_str().unwrap() {
-                "root" => Ok(Visitor::operator("root").sees_payloads(true)),
+                "root" => Ok(Visitor::operator("root").sees_payloads(true).may_erase(true)),
+                "operator" => Ok(Visitor::operator("operator")),
                 "reader" => Ok(Visitor::reader("reader").time_zone("Asia/Tokyo").unwrap()),
                 "acme" => Ok(Visitor::operator("acme's clerk")
+                    .may_erase(true)
                     .sees_payloads(true)
                     .confined_to(tenant("acme"))),
                 _ => Err(StatusCode::UNAUTHORIZED),
