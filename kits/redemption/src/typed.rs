@@ -1,4 +1,6 @@
-//! What people and their mail clients do to a token or a code.
+//! What people and their mail clients do to a token, a code or an address.
+
+use onetime::{Error, ErrorKind};
 
 /// Room for a whole URL with tracking parameters.
 pub(crate) const MAX_INPUT_BYTES: usize = 8192;
@@ -34,24 +36,33 @@ pub(crate) fn digits_in(typed: &str) -> String {
 
 /// The subject for an email address as somebody typed it: in lower case, without spaces or invisible marks.
 ///
+/// Anything but one mailbox in ASCII is `invalid_request`. A list, or a name around it, would send a mail elsewhere than to its
+/// subject. And a database that ignores accents would find one person's account for another's address.
+///
 /// ```
-/// assert_eq!(onetime_redemption::address(" Bo@Example.test\n"), "bo@example.test");
+/// use onetime_redemption::address;
+///
+/// assert_eq!(address(" Bo@Example.test\n").unwrap(), "bo@example.test");
+/// assert!(address("bo@example.test, eve@elsewhere.test").is_err());
+/// assert!(address("bo@exämple.test").is_err());
 /// ```
-pub fn address(typed: &str) -> String {
-    // Only ASCII is lowered, since Unicode's rules would make one subject of the Kelvin sign and a K.
-    typed.chars().filter(|&c| !is_gap(c)).map(|c| c.to_ascii_lowercase()).collect()
-}
-
-/// Whether this can be one mailbox. A list, or a name around it, would send a mail elsewhere than to its subject.
-/// Only ASCII passes, since a database that ignores accents would find one person's account for another's address.
-#[cfg(feature = "axum")]
-pub(crate) fn is_address(address: &str) -> bool {
+pub fn address(typed: &str) -> Result<String, Error> {
     let is_part = |part: &str| {
         !part.is_empty() && !part.contains(|c: char| c.is_control() || r#"@,;:<>()"\"#.contains(c))
     };
-    address.is_ascii()
+    let address = tidied(typed);
+    let is_mailbox = address.is_ascii()
         && address.len() <= 254
-        && address.split_once('@').is_some_and(|(name, host)| is_part(name) && is_part(host))
+        && address.split_once('@').is_some_and(|(name, host)| is_part(name) && is_part(host));
+    is_mailbox
+        .then_some(address)
+        .ok_or_else(|| Error::new(ErrorKind::InvalidRequest, "This is not an email address."))
+}
+
+/// The text without gaps, and in lower case.
+pub(crate) fn tidied(typed: &str) -> String {
+    // Only ASCII is lowered, since Unicode's rules would make one subject of the Kelvin sign and a K.
+    typed.chars().filter(|&c| !is_gap(c)).map(|c| c.to_ascii_lowercase()).collect()
 }
 
 #[cfg(test)]

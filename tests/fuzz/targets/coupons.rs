@@ -21,8 +21,8 @@ fuzz_target!(|text: &str| {
     let spaced = format!(" {}\u{200b}\n", text.to_ascii_uppercase());
     assert_eq!(plain(&format!("“{spaced}”-")), code);
     assert_eq!(plain(&text.to_uppercase()), code);
-    assert_eq!(address(&spaced), address(text));
+    assert_eq!(address(&spaced).ok(), address(text).ok());
     // No other script's letter may become a part of somebody's ASCII address.
     let letters = text.replace(typed::is_gap, "");
-    assert_eq!(address(text).is_ascii(), letters.is_ascii());
+    assert!(address(text).is_err() || letters.is_ascii());
 });

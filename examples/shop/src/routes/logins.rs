@@ -31,7 +31,7 @@ pub fn routes(shop: &Shop) -> Result<Router<Shop>, Error> {
 
 /// The answer stands in for the mail. Never give a real visitor the link or the code.
 async fn ask(State(shop): State<Shop>, body: Body<Subject>) -> Result<impl IntoResponse, Error> {
-    let issued = shop.logins.issue(&shop.once, NewLink::new(address(&body?.subject))).await?;
+    let issued = shop.logins.issue(&shop.once, NewLink::new(address(&body?.subject)?)).await?;
     let url = format!("{}/login/{}", shop.url, issued.token());
     Ok((StatusCode::CREATED, Json(json!({ "url": url, "code": issued.code() }))))
 }
@@ -47,7 +47,7 @@ async fn enter_code(
     body: Body<Typed>,
 ) -> Result<impl IntoResponse, Error> {
     let Json(Typed { subject, code }) = body?;
-    let subject = address(&subject);
+    let subject = address(&subject)?;
     let cookie = shop.logins.redeem_code(&shop.once, &subject, &code, async |tx, link| {
         sessions::start(tx, link.subject()).await
     });

@@ -12,7 +12,7 @@ fn double_clicks_reloads_and_back_succeed_with_scripts_on_and_off() {
         let shop = Shop::start(t, &Receiver::start().await).await;
         for (round, scripts) in [(1, true), (2, false)] {
             Chromium::run(&shop.url, scripts, async |browser| {
-                let subject = format!("user:{round}");
+                let subject = format!("user{round}@example.test");
                 browser.open(&format!("{}.", shop.link_from("/logins", &subject).await)).await;
                 browser.shows(&format!("Log in as {subject}")).await;
                 assert_eq!(t.count("shop_sessions").await, round - 1);

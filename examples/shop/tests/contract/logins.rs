@@ -12,19 +12,24 @@ async fn a_code_logs_in_within_five_attempts(t: &TestDb) {
         shop.post("/logins/code", &json!({ "subject": subject, "code": code }).to_string())
     };
     let me = || client().get(format!("{}/me", shop.url));
-    let (alice, bob) = (ask("alice").await.body, ask("bob").await.body);
-    assert_eq!(ask("alice").await.problem(), (429, "rate_limited"));
+    let (alice, bob) = (ask("alice@example.test").await.body, ask("bob@example.test").await.body);
+    assert_eq!(ask("alice@example.test").await.problem(), (429, "rate_limited"));
+    assert_eq!(ask("alice@exämple.test").await.problem(), (400, "invalid_request"));
     assert_eq!(send(me()).await.status, 401);
 
-    let entered = enter("alice", alice["code"].as_str().unwrap()).send().await.unwrap();
+    let entered =
+        enter("alice@example.test", alice["code"].as_str().unwrap()).send().await.unwrap();
     let cookie = entered.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-    assert_eq!(send(me().header("cookie", cookie)).await.body, json!({ "subject": "alice" }));
+    assert_eq!(
+        send(me().header("cookie", cookie)).await.body,
+        json!({ "subject": "alice@example.test" })
+    );
     assert_eq!(send(client().post(alice["url"].as_str().unwrap())).await.status, 409);
 
     for wrong in ["1", "2", "3", "4", "5"] {
-        assert_eq!(send(enter("bob", wrong)).await.status, 401);
+        assert_eq!(send(enter("bob@example.test", wrong)).await.status, 401);
     }
-    assert_eq!(send(enter("bob", bob["code"].as_str().unwrap())).await.status, 429);
+    assert_eq!(send(enter("bob@example.test", bob["code"].as_str().unwrap())).await.status, 429);
     assert_eq!(t.count("shop_sessions").await, 1);
 }
 

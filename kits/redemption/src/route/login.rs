@@ -32,7 +32,7 @@ use super::{
 use crate::{
     Codes, Issued, Link, Links, NewLink, Text, address,
     store::Limit,
-    typed::{digits_in, is_address},
+    typed::{digits_in, tidied},
 };
 
 /// A second request for one address within this time is the same tap, and sends no second mail.
@@ -250,8 +250,8 @@ impl<S: Clone + Send + Sync + 'static, T: Send + 'static> Login<S, T> {
             if step == Step::Code {
                 return self.enter_code(&links, state, request, &shown.address, form).await;
             }
-            shown.address = address(&field(&form, "address"));
-            self.ask(&links, state, &shown.address).await?;
+            shown.address = tidied(&field(&form, "address"));
+            self.ask(&links, state, &address(&shown.address)?).await?;
             Ok(self.go_to(
                 Step::Code,
                 &links,
@@ -265,9 +265,6 @@ impl<S: Clone + Send + Sync + 'static, T: Send + 'static> Login<S, T> {
     }
 
     async fn ask(self: &Arc<Self>, links: &Links, state: S, address: &str) -> Result<(), Error> {
-        if !is_address(address) {
-            return Err(Error::new(ErrorKind::InvalidRequest, "This is not an email address."));
-        }
         let is_busy =
             |_| Error::new(ErrorKind::Unavailable, "too many logins' mails are on their way");
         let permit = Arc::clone(&self.mails).try_acquire_owned().map_err(is_busy)?;
