@@ -235,7 +235,10 @@ async fn a_commit_wakes_the_relay_and_an_idle_one_is_silent(t: &TestDb) {
     outbox.wake();
     until_in_state(t, "delivered", 3).await;
     relay.stop().await;
-    assert!(statements().len() < 25);
+    // The relay reports for duty on a timer, so a slow run has more of those statements.
+    let mut statements = statements();
+    statements.retain(|statement| !statement.contains("onetime_duties"));
+    assert!(statements.len() < 25, "{statements:#?}");
 }
 
 async fn a_transactional_handlers_writes_commit_once(t: &TestDb) {
