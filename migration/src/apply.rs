@@ -76,7 +76,7 @@ async fn apply_parts(
         match db {
             DatabaseExecutor::Connection(pool) => applier.one_by_one(pool, parts).await?,
             // Another replica may have held the lock before this one.
-            _ if History::read(db, schema).await?.has(migration.name) => {}
+            _ if applier.is_recorded(db).await? => {}
             _ => applier.together(db, parts).await?,
         }
     }
@@ -127,7 +127,7 @@ impl Applier<'_> {
     }
 
     async fn under_lock(&self, txn: &impl Db, part: Part) -> Result<(), Error> {
-        if History::read(txn, self.schema).await?.has(self.migration.name) {
+        if self.is_recorded(txn).await? {
             return Ok(());
         }
         let statements = self.statements(txn, part).await?;
@@ -245,6 +245,10 @@ impl Applier<'_> {
         }
     }
 
+    async fn is_recorded(&self, db: &impl Db) -> Result<bool, Error> {
+        Ok(History::read(db, self.schema).await?.has(self.migration.name))
+    }
+
     async fn is_built(&self, db: &impl Db, table: &str, index: &Index) -> Result<bool, Error> {
         Ok(structure::indexes(db, self.schema, table).await?.iter().any(|name| name == index.name))
     }
@@ -273,6 +277,10 @@ impl Applier<'_> {
             let page = select.page(key, onetime::Cursor::after(after, BATCH_ROWS));
             let keys: Vec<Uuid> = page.scanning().column(db, key).await?;
             let Some(&last) = keys.last() else { return Ok(()) };
+            // A replica that has finished may be serving already, and its new rows must not be taken for old ones.
+            if self.is_recorded(db).await? {
+                return Ok(());
+            }
             after = Some(last);
             let batch = Work::housekeeping(db, async |tx| {
                 for &statement in statements {

@@ -377,11 +377,12 @@ const RESULTS_EXPIRIES: Backfill = Backfill {
 };
 
 /// A payment's key lasted a day, and its record 400 days. Now the key lasts as long. What was taken back
-/// before the upgrade may have been booked by hand, so the record notes when that was.
+/// before the upgrade may have been booked by hand, so the record notes when that was. Only format 3
+/// writes a `person`.
 const KEYS_OF_PAYMENTS: Backfill = Backfill {
     table: "onetime_payments",
     key: "id",
-    condition: "upgraded_at IS NULL",
+    condition: "upgraded_at IS NULL AND person IS NULL",
     statements: &[
         "UPDATE {onetime_claims} SET earliest_expiry = created_at + 34560000000, \
                    expires_at = {later}(expires_at, completed_at + 34560000000) \

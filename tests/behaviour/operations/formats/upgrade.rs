@@ -1,17 +1,21 @@
 //! The migration to format 3, on tables that hold format 2's data set.
 
+use std::{future::poll_fn, task::Poll};
+
 use futures_util::future::join_all;
 use onetime::{Schema, kit::Sql};
 use onetime_migration::Migrator;
+use onetime_redemption::NewLink;
 use onetime_tests::{Engine, TestDb, cancel_after, proxy::Proxy, suite, until};
 use sea_orm::{ConnectionTrait, Database, TransactionTrait};
 use sea_orm_migration::{MigrationTrait, MigratorTrait, SchemaManager};
 use uuid::Uuid;
 
 use super::{first, restore, second};
+use crate::across_kits::kits::links;
 
 suite!(
-    every: [each_folded_fact_gets_its_column, replicas_may_upgrade_at_once, the_hosts_migrator_upgrades, a_migration_that_was_cut_off_is_finished, a_migrator_that_keeps_dying_loses_nothing],
+    every: [each_folded_fact_gets_its_column, replicas_may_upgrade_at_once, a_slow_replica_takes_no_new_row_for_an_old_one, the_hosts_migrator_upgrades, a_migration_that_was_cut_off_is_finished, a_migrator_that_keeps_dying_loses_nothing],
     servers: [a_long_transaction_delays_the_migration_and_no_writer],
     plain_postgres: [an_index_whose_build_failed_is_built_again],
 );
@@ -78,6 +82,30 @@ async fn replicas_may_upgrade_at_once(t: &TestDb) {
     restore(t, 2).await;
     let (migrator, pools) = (Migrator::new(), join_all((0..4).map(|_| t.pool(1))).await);
     join_all(pools.iter().map(|pool| migrator.up(pool))).await.into_iter().for_each(Result::unwrap);
+    is_whole(t).await;
+}
+
+/// A link that counts as old also takes a code of six digits.
+async fn a_slow_replica_takes_no_new_row_for_an_old_one(t: &TestDb) {
+    restore(t, 2).await;
+    let (pool, statements) = t.recording_pool().await;
+    let (latest, manager) =
+        (Migrator::new().migrations().pop().unwrap(), SchemaManager::new(&pool));
+    let mut slow = latest.up(&manager);
+    // It is held once it has seen that the migration is missing.
+    poll_fn(|context| {
+        assert!(slow.as_mut().poll(context).is_pending());
+        let has_seen = statements().iter().any(|text| text.starts_with("SELECT version FROM"));
+        if has_seen { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+
+    Migrator::new().up(&t.db).await.unwrap();
+    drop(links().issue(&t.db, NewLink::new("bob")).await.unwrap());
+    let old_links = "onetime_links WHERE upgraded_at IS NOT NULL";
+    let before = t.count(old_links).await;
+    slow.await.unwrap();
+    assert_eq!(t.count(old_links).await, before);
     is_whole(t).await;
 }
 
