@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use onetime::kit::LATEST_MIGRATION;
+use onetime_migration::Migrator;
 use onetime_tests::{Engine, TestDb, citus, proxy::Proxy, stripe, until};
 use sea_orm::ConnectionTrait;
 use tokio::time::{sleep, timeout};
@@ -24,6 +26,7 @@ const SPELL: Duration = Duration::from_millis(300);
 pub enum Fault {
     Kill,
     HangReceiver,
+    Migrate,
     CutConnections,
     LoseCommitAnswer,
     SilenceConnections,
@@ -39,7 +42,7 @@ impl Fault {
     pub fn possible(engine: Engine, is_own_server: bool) -> Vec<Self> {
         use Fault::*;
 
-        let mut faults = vec![Kill, HangReceiver];
+        let mut faults = vec![Kill, HangReceiver, Migrate];
         if engine != Engine::Sqlite {
             faults.extend([CutConnections, LoseCommitAnswer, SilenceConnections]);
         }
@@ -86,6 +89,7 @@ impl Havoc<'_> {
         match fault {
             Fault::Kill => self.kill_and_restart().await,
             Fault::HangReceiver => (0..40).for_each(|_| self.peers.receiver.hang()),
+            Fault::Migrate => self.migrate().await,
             Fault::CutConnections => proxy().cut_connections(),
             Fault::LoseCommitAnswer => {
                 let before = proxy().lost_commit_answers();
@@ -132,6 +136,31 @@ impl Havoc<'_> {
         app.process.kill().await;
         *app = self.peers.spawn(self.quirk, self.random.u64(..)).await;
         self.clients.aim_at(&self.apps);
+    }
+
+    /// Undoes parts of the latest migration, so that it has locks to take, rows to read and indexes to build
+    /// in the tables that the clients are writing to.
+    async fn migrate(&self) {
+        let t = self.t;
+        let indexes = [
+            ("onetime_claims", "onetime_claims_person"),
+            ("onetime_outbox", "onetime_outbox_creation"),
+            ("onetime_payments", "onetime_payments_creation"),
+        ];
+        let drops = indexes.map(|(table, index)| match t.engine {
+            Engine::Sqlite => format!("DROP INDEX {index}"),
+            Engine::MySql => format!("DROP INDEX {index} ON {table}"),
+            _ => format!("DROP INDEX CONCURRENTLY {index}"),
+        });
+        let forget = format!("DELETE FROM onetime_migrations WHERE version = '{LATEST_MIGRATION}'");
+        for statement in drops.iter().chain([&forget]) {
+            // It may lose a race for a lock.
+            until(statement, async || t.db.execute_unprepared(statement).await.is_ok()).await;
+        }
+        let migrator = Migrator::new();
+        assert_eq!(migrator.missing(&t.db).await.unwrap().len(), indexes.len());
+        migrator.up(&t.db).await.unwrap();
+        assert_eq!(migrator.missing(&t.db).await.unwrap(), [""; 0]);
     }
 
     async fn spell(&self, fault: Fault) {

@@ -42,7 +42,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub const SHORT: Self = Self { requests: 4000, faults: 9, quirk: "cancels" };
+    pub const SHORT: Self = Self { requests: 4000, faults: 10, quirk: "cancels" };
 
     /// This size in the long form, and a short run otherwise.
     pub fn sized(requests: u64, faults: u64) -> Self {
