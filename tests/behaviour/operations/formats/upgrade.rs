@@ -1,6 +1,6 @@
 //! The migration to format 3, on tables that hold format 2's data set.
 
-use std::{future::poll_fn, task::Poll};
+use std::sync::Mutex;
 
 use futures_util::future::join_all;
 use onetime::{Schema, kit::Sql};
@@ -9,6 +9,7 @@ use onetime_redemption::NewLink;
 use onetime_tests::{Engine, TestDb, cancel_after, proxy::Proxy, suite, until};
 use sea_orm::{ConnectionTrait, Database, TransactionTrait};
 use sea_orm_migration::{MigrationTrait, MigratorTrait, SchemaManager};
+use tokio::{sync::oneshot, task::block_in_place};
 use uuid::Uuid;
 
 use super::{first, restore, second};
@@ -88,23 +89,27 @@ async fn replicas_may_upgrade_at_once(t: &TestDb) {
 /// A link that counts as old also takes a code of six digits.
 async fn a_slow_replica_takes_no_new_row_for_an_old_one(t: &TestDb) {
     restore(t, 2).await;
-    let (pool, statements) = t.recording_pool().await;
-    let (latest, manager) =
-        (Migrator::new().migrations().pop().unwrap(), SchemaManager::new(&pool));
-    let mut slow = latest.up(&manager);
-    // It is held once it has seen that the migration is missing.
-    poll_fn(|context| {
-        assert!(slow.as_mut().poll(context).is_pending());
-        let has_seen = statements().iter().any(|text| text.starts_with("SELECT version FROM"));
-        if has_seen { Poll::Ready(()) } else { Poll::Pending }
-    })
-    .await;
-
-    Migrator::new().up(&t.db).await.unwrap();
-    drop(links().issue(&t.db, NewLink::new("bob")).await.unwrap());
+    let (mut pool, migrator) = (t.pool(2).await, Migrator::new());
+    let ((hold, held), (release, released)) = (oneshot::channel(), oneshot::channel());
+    let gate = Mutex::new(Some((hold, released)));
+    // The slow replica stops once it has seen that the migration is missing, and before it takes a lock.
+    pool.set_metric_callback(move |info| {
+        let is_history = info.statement.sql.starts_with("SELECT version FROM");
+        if let Some((hold, released)) = gate.lock().unwrap().take_if(|_| is_history) {
+            hold.send(()).unwrap();
+            block_in_place(|| released.blocking_recv()).unwrap()
+        }
+    });
     let old_links = "onetime_links WHERE upgraded_at IS NOT NULL";
-    let before = t.count(old_links).await;
-    slow.await.unwrap();
+    let (slow, before) = tokio::join!(migrator.up(&pool), async {
+        held.await.unwrap();
+        migrator.up(&t.db).await.unwrap();
+        drop(links().issue(&t.db, NewLink::new("bob")).await.unwrap());
+        let before = t.count(old_links).await;
+        release.send(()).unwrap();
+        before
+    });
+    slow.unwrap();
     assert_eq!(t.count(old_links).await, before);
     is_whole(t).await;
 }
