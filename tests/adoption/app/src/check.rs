@@ -1,5 +1,7 @@
 //! Sends every request twice, and counts the effects.
 
+use std::time::Instant;
+
 use axum::Router;
 use onetime::BoxError;
 use onetime_http::testing::post_json;
@@ -14,6 +16,7 @@ use crate::{kits, schema::entry};
 pub async fn every_effect_happens_once(
     router: Router,
     db: &DatabaseConnection,
+    outbox: &Outbox,
 ) -> Result<(), BoxError> {
     let link = format!("/r/{}", kits::links()?.issue(db, NewLink::new("user:7")).await?.token());
     let signed = Signer::new(Provider::github(), kits::SECRET).request("{}")?;
@@ -30,9 +33,10 @@ pub async fn every_effect_happens_once(
         }
     }
     // A relay of the application's own may be handling the receipt at this moment.
-    let outbox = Outbox::new();
+    let started = Instant::now();
     while outbox.stats(db).await?.pending > 0 {
-        drain(&kits::receipts(db.clone(), &outbox)).await?;
+        assert!(started.elapsed().as_secs() < 60, "the receipt was not handled");
+        drain(&kits::receipts(db.clone(), outbox)).await?;
     }
     let mut kinds: Vec<_> =
         entry::Entity::find().all(db).await?.into_iter().map(|row| row.kind).collect();

@@ -30,6 +30,7 @@ async fn main() -> Result<(), onetime::BoxError> {
     let environment = Environment::Development;
     let booted = app::App::boot(StartMode::ServerOnly, &environment, environment.load()?).await?;
     let (router, ctx) = (booted.router.ok_or("Loco built no router")?, booted.app_context);
-    check::every_effect_happens_once(router.clone(), &ctx.db).await?;
+    let outbox = initializers::onetime::Kits::of(&ctx).outbox;
+    check::every_effect_happens_once(router.clone(), &ctx.db, &outbox).await?;
     visit::a_user_registers_logs_in_and_writes(router, &ctx).await
 }
