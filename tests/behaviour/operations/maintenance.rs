@@ -208,26 +208,22 @@ async fn erasing_a_partition_leaves_the_others(t: &TestDb) {
 
             // Only a running handle, a console or a forger would write these.
             let (id, schema) = (uuid::Uuid::now_v7(), Schema::default());
+            let row = |text| kit::Sql::new(&schema, text).bind(name);
+            let flow = "INSERT INTO {onetime_flows} (partition_name, id, person, message_id, version, created_at, finished_at, expires_at, \
+                 has_no_way_back, state, name, content) VALUES (?, ?, ?, ?, 1, 0, 0, 0, 0, 'completed', 'f', '')";
+            let action = "INSERT INTO {onetime_actions} (partition_name, id, action_id, created_at, expires_at, who, verb, outcome) \
+                 VALUES (?, ?, ?, 0, 0, 'w', 'v', 'o')";
+            let replica = "INSERT INTO {onetime_replicas} (partition_name, id, started_at, seen_at, name, version) \
+                 VALUES (?, ?, 0, 0, 'n', 'v')";
+            let refusal = "INSERT INTO {onetime_webhook_refusals} (partition_name, id, first_at, last_at, refusals, provider, endpoint, reason) \
+                 VALUES (?, ?, 0, 0, 1, 'p', 'e', 'r')";
             for insert in [
-                "INSERT INTO {onetime_flows} (id, partition_name, person, message_id, version, created_at, finished_at, expires_at, \
-                 has_no_way_back, state, name, content) SELECT id, name, id, id, 1, 0, 0, 0, 0, 'completed', 'f', ''",
-                "INSERT INTO {onetime_actions} (id, partition_name, action_id, created_at, expires_at, who, verb, outcome) \
-                 SELECT id, name, id, 0, 0, 'w', 'v', 'o'",
-                "INSERT INTO {onetime_replicas} (id, partition_name, started_at, seen_at, name, version) SELECT id, name, 0, 0, 'n', 'v'",
-                "INSERT INTO {onetime_webhook_refusals} (id, partition_name, first_at, last_at, refusals, provider, endpoint, reason) \
-                 SELECT hash, name, 0, 0, 1, 'p', 'e', 'r'",
+                row(flow).bind(id).bind(id).bind(id),
+                row(action).bind(id).bind(id),
+                row(replica).bind(id),
+                row(refusal).bind(kit::framed_hash([id]).to_vec()),
             ] {
-                let insert = kit::Sql::new(
-                    &schema,
-                    format!("{insert} FROM (SELECT ? AS id, ? AS hash, ? AS name) AS given"),
-                );
-                insert
-                    .bind(id)
-                    .bind(kit::framed_hash([id]).to_vec())
-                    .bind(name)
-                    .execute(&t.db)
-                    .await
-                    .unwrap();
+                insert.execute(&t.db).await.unwrap();
             }
         }
     }
