@@ -377,8 +377,8 @@ const RESULTS_EXPIRIES: Backfill = Backfill {
 };
 
 /// A payment's key lasted a day, and its record 400 days. Now the key lasts as long. What was taken back
-/// before the upgrade may have been booked by hand, so the record notes when that was. Only format 3
-/// writes a `person`.
+/// before the upgrade may have been booked by hand, so the record notes when that was. A row that has a
+/// `person` was written after the upgrade, and is left alone.
 const KEYS_OF_PAYMENTS: Backfill = Backfill {
     table: "onetime_payments",
     key: "id",

@@ -154,7 +154,7 @@ impl Havoc<'_> {
         });
         let forget = format!("DELETE FROM onetime_migrations WHERE version = '{LATEST_MIGRATION}'");
         for statement in drops.iter().chain([&forget]) {
-            // It may lose a race for a lock.
+            // The statement fails if it loses a lock to the clients' writes, so it is tried again.
             until(statement, async || t.db.execute_unprepared(statement).await.is_ok()).await;
         }
         let migrator = Migrator::new();
