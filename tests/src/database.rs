@@ -111,10 +111,11 @@ impl TestDb {
                 let folder = tempfile::tempdir().unwrap();
                 static MIGRATED: OnceLock<Vec<u8>> = OnceLock::new();
                 let file = folder.path().join("test.sqlite");
-                std::fs::write(&file, MIGRATED.get().map_or(&[][..], Vec::as_slice)).unwrap();
+                let copy = MIGRATED.get();
+                std::fs::write(&file, copy.map_or(&[][..], Vec::as_slice)).unwrap();
                 let url = format!("sqlite://{}?mode=rwc", file.display());
                 let database = Self::connect(engine, url, Home::Folder(folder)).await;
-                if MIGRATED.get().is_none() {
+                if copy.is_none() {
                     database.migrate().await;
                     _ = MIGRATED.set(std::fs::read(file).unwrap());
                 }
@@ -395,4 +396,18 @@ pub(crate) async fn connect(
     }
     adjust(&mut options);
     Database::connect(options).await.unwrap()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A process migrates its first database and copies the later ones.
+    #[tokio::test]
+    async fn a_sqlite_database_that_the_first_overtakes_has_its_tables() {
+        let mut slow = Box::pin(TestDb::new(Engine::Sqlite));
+        assert!((&mut slow).now_or_never().is_none());
+        TestDb::new(Engine::Sqlite).await;
+        assert_eq!(slow.await.count("onetime_claims").await, 0);
+    }
 }
