@@ -6,9 +6,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use onetime::{BoxError, Db, Error, ErrorKind, Fingerprint, Operation, Partition, Scope, Tx};
+use onetime::{
+    BoxError, Db, Error, ErrorKind, Fingerprint, Operation, Partition, Schema, Scope, Tx, kit,
+};
 
-use crate::{Payments, events::retryable, service::ask};
+use crate::{Payments, events::retryable, records::id_from, service::ask};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The return page and the webhook often come together, and neither should fail for it.
@@ -112,6 +114,8 @@ pub trait OrderLedger: Send + Sync + 'static {
 #[must_use]
 pub struct Orders<G, L> {
     parts: Arc<(G, L)>,
+    name: &'static str,
+    schema: Schema,
     operation: Operation<()>,
     window: Duration,
     not_before: SystemTime,
@@ -119,7 +123,12 @@ pub struct Orders<G, L> {
 
 impl<G, L> Clone for Orders<G, L> {
     fn clone(&self) -> Self {
-        Self { parts: Arc::clone(&self.parts), operation: self.operation.clone(), ..*self }
+        Self {
+            parts: Arc::clone(&self.parts),
+            schema: self.schema.clone(),
+            operation: self.operation.clone(),
+            ..*self
+        }
     }
 }
 
@@ -138,6 +147,8 @@ impl Payments {
         let operation = self.keyring.iter().cloned().fold(operation, Operation::keyring);
         Orders {
             parts: Arc::new((gateway, ledger)),
+            name,
+            schema: self.schema.clone(),
             operation,
             window: self.refund_window,
             not_before: SystemTime::UNIX_EPOCH,
@@ -176,15 +187,18 @@ impl<G: OrderGateway, L: OrderLedger> Orders<G, L> {
 
     /// Does the same for the body of a **verified** webhook, if it is about a session or an invoice. It calls the
     /// gateway while your transaction is open, and every error is retryable.
+    ///
+    /// A paid order that would be `expired` becomes a [contradiction](onetime::claims::Claims::contradictions).
     pub async fn handle_event(&self, db: &impl Db, body: &[u8]) -> Result<(), Error> {
         let Some(id) = ask(TIMEOUT, async { self.parts.0.order_in_event(body) }).await? else {
             return Ok(());
         };
         match self.state_of(&id).await? {
-            OrderState::Paid(order) if !self.is_too_old(&order) => {
-                self.run(db, &order).await.map_err(retryable)
+            OrderState::Paid(order) if self.is_too_old(&order) => {
+                self.leave_to_operator(db, &order).await.map_err(retryable)
             }
-            OrderState::Paid(_) | OrderState::Unpaid => Ok(()),
+            OrderState::Paid(order) => self.run(db, &order).await.map_err(retryable),
+            OrderState::Unpaid => Ok(()),
             // Nothing else would find this order later, so the provider must keep sending the event.
             OrderState::Unknown => Err(Error::new(
                 ErrorKind::Unavailable,
@@ -199,6 +213,18 @@ impl<G: OrderGateway, L: OrderLedger> Orders<G, L> {
 
     fn is_too_old(&self, order: &Order) -> bool {
         order.at < self.not_before || order.at.elapsed().is_ok_and(|age| age >= self.window)
+    }
+
+    /// The money may have come only now, and the provider will not send the event again.
+    async fn leave_to_operator(&self, db: &impl Db, order: &Order) -> Result<(), Error> {
+        let id = id_from(["onetime.order", self.name, &order.id]);
+        let detail =
+            format!("order {} is paid, but is too old to tell whether it was fulfilled", order.id);
+        kit::Work::run(db, async |tx| {
+            kit::report_contradiction(tx, &self.schema, self.name, &Partition::GLOBAL, id, &detail)
+                .await
+        })
+        .await
     }
 
     async fn run(&self, db: &impl Db, order: &Order) -> Result<(), Error> {

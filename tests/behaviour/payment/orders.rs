@@ -4,10 +4,10 @@ use onetime::{Error, ErrorKind, Tx, transaction};
 use onetime_payment::{Order, OrderKind, OrderLedger, Payments, testing::TestGateway};
 use onetime_tests::{TestDb, stripe::StripeStandIn, suite, write_effect};
 
-use crate::{Hold, kind, while_held};
+use crate::{Hold, kind, payment::drift::findings, while_held};
 
 suite!(
-    every: [a_session_is_fulfilled_once_it_is_paid, each_paid_invoice_is_credited_once, the_test_gateway_plays_a_delayed_payment, an_event_is_retried_while_the_gateway_does_not_know_its_order],
+    every: [a_session_is_fulfilled_once_it_is_paid, each_paid_invoice_is_credited_once, the_test_gateway_plays_a_delayed_payment, an_event_is_retried_while_the_gateway_does_not_know_its_order, a_paid_order_that_is_left_alone_is_reported],
     servers: [the_webhook_waits_for_the_return_page],
 );
 
@@ -60,6 +60,32 @@ async fn a_session_is_fulfilled_once_it_is_paid(t: &TestDb) {
     assert_eq!(kind(orders.fulfil(&t.db, "cs_0").await), ErrorKind::Expired);
     send("checkout.session.completed").await;
     assert_eq!(t.effects().await.len(), 1);
+}
+
+/// As when a bank debit arrives days after the shop moved to this kit.
+async fn a_paid_order_that_is_left_alone_is_reported(t: &TestDb) {
+    let stripe = StripeStandIn::start().await;
+    let orders = Payments::new().orders("orders", stripe.gateway(), Shop::default());
+    let orders = orders.not_before(std::time::SystemTime::now() + crate::HOUR);
+    let send = async || {
+        let event = stripe.account().event("checkout.session.completed", 0);
+        transaction(&t.db, async |tx| orders.handle_event(tx, event.as_bytes()).await).await
+    };
+    stripe.account().check_out("payment", "unpaid");
+    send().await.unwrap();
+    stripe.account().orders[0]["payment_status"] = "paid".into();
+    // Anybody can open an old return URL, so that alerts nobody.
+    assert_eq!(kind(orders.fulfil(&t.db, "cs_0").await), ErrorKind::Expired);
+    assert!(findings(t).await.is_empty());
+
+    for _ in 0..2 {
+        send().await.unwrap();
+    }
+    assert!(t.effects().await.is_empty());
+    assert_eq!(
+        findings(t).await,
+        ["order cs_0 is paid, but is too old to tell whether it was fulfilled"]
+    );
 }
 
 /// As when the API key is of another account or mode than the webhook's secret.
