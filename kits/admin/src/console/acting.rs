@@ -29,15 +29,8 @@ const ROWS_SHOWN: usize = 10;
 
 pub(super) async fn act(visit: &Visit) -> Result<Response, Error> {
     let action: Action = visit.fields.required("action")?.parse()?;
-    if !action.is_allowed(visit) {
-        return forbidden(
-            visit,
-            match action {
-                _ if !visit.visitor.may_act => "You may look, but not change anything.",
-                Action::Erase => "You may not erase customers.",
-                _ => "This concerns all tenants, so you may not do it.",
-            },
-        );
+    if let Some(refusal) = action.refusal(visit) {
+        return forbidden(visit, refusal);
     }
     let (page, query) = visit.way_back()?;
     let targets = Targets::find(visit, action).await;

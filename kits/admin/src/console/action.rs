@@ -131,10 +131,21 @@ impl Action {
         })
     }
 
+    /// Why the visitor may not do this, if they may not.
+    pub(super) fn refusal(self, visit: &Visit) -> Option<&'static str> {
+        if !visit.visitor.may_act {
+            Some("You may look, but not change anything.")
+        } else if self == Self::Erase && !visit.visitor.may_erase {
+            Some("You may not erase customers.")
+        } else if self.is_for_all() && visit.own().is_some() {
+            Some("This concerns all tenants, so you may not do it.")
+        } else {
+            None
+        }
+    }
+
     pub(super) fn is_allowed(self, visit: &Visit) -> bool {
-        visit.visitor.may_act
-            && (!self.is_for_all() || visit.own().is_none())
-            && (self != Self::Erase || visit.visitor.may_erase)
+        self.refusal(visit).is_none()
     }
 
     /// Its button, if the visitor may use it. The first field names what it acts on.
