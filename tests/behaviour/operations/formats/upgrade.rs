@@ -13,10 +13,13 @@ use tokio::{sync::oneshot, task::block_in_place};
 use uuid::Uuid;
 
 use super::{first, restore, second};
-use crate::across_kits::kits::links;
+use crate::{
+    across_kits::kits::links,
+    payment::gateway::{cards, charge},
+};
 
 suite!(
-    every: [each_folded_fact_gets_its_column, replicas_may_upgrade_at_once, a_slow_replica_takes_no_new_row_for_an_old_one, the_hosts_migrator_upgrades, a_migration_that_was_cut_off_is_finished, a_migrator_that_keeps_dying_loses_nothing],
+    every: [each_folded_fact_gets_its_column, replicas_may_upgrade_at_once, a_slow_replica_takes_no_new_row_for_an_old_one, the_hosts_migrator_upgrades, a_migration_that_was_cut_off_is_finished, a_second_run_takes_no_new_payment_for_an_old_one, a_migrator_that_keeps_dying_loses_nothing],
     servers: [a_long_transaction_delays_the_migration_and_no_writer],
     plain_postgres: [an_index_whose_build_failed_is_built_again],
 );
@@ -137,6 +140,14 @@ async fn a_migration_that_was_cut_off_is_finished(t: &TestDb) {
     assert_eq!(t.execute("DELETE FROM onetime_migrations WHERE version LIKE '%format_3'").await, 1);
     Migrator::new().up(&t.db).await.unwrap();
     is_whole(t).await;
+}
+
+/// The refunds of a payment that counts as old may be left to an operator.
+async fn a_second_run_takes_no_new_payment_for_an_old_one(t: &TestDb) {
+    drop(cards().1.charge(&t.db, &charge("new")).await.unwrap());
+    assert_eq!(t.execute("DELETE FROM onetime_migrations WHERE version LIKE '%format_3'").await, 1);
+    Migrator::new().up(&t.db).await.unwrap();
+    assert_eq!(t.count("onetime_payments WHERE upgraded_at IS NULL").await, 1);
 }
 
 /// Each run dies a little later than the last, and its connections with it.
