@@ -1,5 +1,7 @@
 //! Goes through the starter's own flows, as their user would.
 
+use std::time::Instant;
+
 use axum::{
     Router,
     body::{Body, to_bytes},
@@ -15,7 +17,9 @@ use crate::views::auth::LoginResponse;
 
 /// Waits for the relay, which must have sent this many mails in all.
 async fn link_in_last_of(count: usize, ctx: &AppContext) -> Result<String, BoxError> {
+    let started = Instant::now();
     while Outbox::new().stats(&ctx.db).await?.pending > 0 {
+        assert!(started.elapsed().as_secs() < 60, "the mail was not sent");
         tokio::task::yield_now().await;
     }
     let mails = ctx.mailer.as_ref().ok_or("there is no mailer")?.deliveries().messages;
