@@ -25,4 +25,8 @@ fuzz_target!(|text: &str| {
     // No other script's letter may become a part of somebody's ASCII address.
     let letters = text.replace(typed::is_gap, "");
     assert!(address(text).is_err() || letters.is_ascii());
+    // Yet every plain name must pass.
+    let name = String::from_iter(text.chars().filter(char::is_ascii_alphanumeric).take(64));
+    let expected = format!("x{}@example.test", name.to_ascii_lowercase());
+    assert_eq!(address(&format!(" X{name}@Example.test\n")).ok(), Some(expected));
 });
