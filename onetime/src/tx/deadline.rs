@@ -69,13 +69,13 @@ impl Deadline {
     }
 
     /// As [`on_pool`](Self::on_pool), for a call whose only failure is SeaORM's.
-    pub(crate) async fn answered<T>(
+    pub(crate) fn answered<'a, T: Send>(
         self,
-        pool: &DatabaseConnection,
+        pool: &'a DatabaseConnection,
         patience: Patience,
-        call: impl Future<Output = Result<T, DbErr>>,
-    ) -> Result<T, Error> {
-        Ok(self.on_pool(pool, patience, call).await.ok_or_else(missed)??)
+        call: impl Future<Output = Result<T, DbErr>> + Send + 'a,
+    ) -> BoxFuture<'a, Result<T, Error>> {
+        Box::pin(async move { Ok(self.on_pool(pool, patience, call).await.ok_or_else(missed)??) })
     }
 
     /// Resolves when patience has run out. The pool is used to ask the server about a slow statement.

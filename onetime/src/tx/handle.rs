@@ -1,5 +1,6 @@
 use std::{mem::take, sync::Arc};
 
+use futures_util::future::BoxFuture;
 use sea_orm::{
     ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, ExecResult, QueryResult, Statement,
 };
@@ -123,22 +124,24 @@ impl<'t> Tx<'t> {
     }
 
     /// Sends a statement. If it fails or is cancelled, this handle's transaction cannot commit.
-    pub(crate) async fn watched<T: Send + 'static>(
+    pub(crate) fn watched<T: Send + 'static>(
         &self,
         patience: Patience,
         call: impl Sender<T>,
-    ) -> Result<T, DbErr> {
-        let waiting = step(self);
-        let turn = self.take_turn().await?;
-        // Declared after the turn, so that a failure is noted before anybody else gets a turn.
-        let sending = waiting;
-        self.watch.state().levels.record(&self.path);
-        let answer = self.send(&turn, patience, call).await;
-        match &answer {
-            Ok(_) => sending.finish(),
-            Err(error) => self.watch.state().fail(&self.path, error),
-        }
-        answer
+    ) -> BoxFuture<'_, Result<T, DbErr>> {
+        Box::pin(async move {
+            let waiting = step(self);
+            let turn = self.take_turn().await?;
+            // Declared after the turn, so that a failure is noted before anybody else gets a turn.
+            let sending = waiting;
+            self.watch.state().levels.record(&self.path);
+            let answer = self.send(&turn, patience, call).await;
+            match &answer {
+                Ok(_) => sending.finish(),
+                Err(error) => self.watch.state().fail(&self.path, error),
+            }
+            answer
+        })
     }
 
     /// Waits until this handle may send a statement.
@@ -165,22 +168,27 @@ impl<'t> Tx<'t> {
     }
 
     /// Keeps an `INSERT` for later, or gives it back if it has to go out now.
-    pub(crate) async fn postpone(&self, insert: Postponed) -> Result<Option<Postponed>, DbErr> {
-        // The turn keeps a savepoint from being opened meanwhile.
-        let _turn = self.catch_up().await;
-        let mut state = self.watch.state();
-        state.check(&self.path)?;
-        let has_room = state.postponed.len() < MOST_POSTPONED;
-        if !(has_room
-            && self.is_ours()
-            && self.claim_id.is_some()
-            && state.levels.is_settled()
-            && !state.levels.is_exposed())
-        {
-            return Ok(Some(insert));
-        }
-        state.postponed.push(insert);
-        Ok(None)
+    pub(crate) fn postpone(
+        &self,
+        insert: Postponed,
+    ) -> BoxFuture<'_, Result<Option<Postponed>, DbErr>> {
+        Box::pin(async move {
+            // The turn keeps a savepoint from being opened meanwhile.
+            let _turn = self.catch_up().await;
+            let mut state = self.watch.state();
+            state.check(&self.path)?;
+            let has_room = state.postponed.len() < MOST_POSTPONED;
+            if !(has_room
+                && self.is_ours()
+                && self.claim_id.is_some()
+                && state.levels.is_settled()
+                && !state.levels.is_exposed())
+            {
+                return Ok(Some(insert));
+            }
+            state.postponed.push(insert);
+            Ok(None)
+        })
     }
 
     /// The postponed statements, if they are all for this schema. The caller must send them, or fail the transaction.

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
 use sea_orm::{DatabaseConnection, IsolationLevel, TransactionOptions};
 
 use super::{
@@ -122,42 +123,46 @@ impl Work<'static> {
         }
     }
 
-    pub(crate) async fn begin(
-        pool: &DatabaseConnection,
-        config: &Config,
+    pub(crate) fn begin<'a>(
+        pool: &'a DatabaseConnection,
+        config: &'a Config,
         purpose: Purpose,
         mut options: TransactionOptions,
         spare: Option<Owned>,
-    ) -> Result<Self, Error> {
-        let (isolation_level, checked) = match (purpose, Engine::of(pool)?) {
-            // REPEATABLE READ locks the gaps between rows, which would hold up unrelated inserts.
-            (Purpose::Housekeeping, Engine::MySql) => (Some(IsolationLevel::ReadCommitted), false),
-            // On MySQL no guard refuses a handler's COMMIT, so we must at least notice it.
-            (Purpose::Unguarded, _) | (Purpose::Guarded, Engine::MySql) => (None, true),
-            (Purpose::Guarded | Purpose::Housekeeping, Engine::Postgres | Engine::Sqlite) => {
-                (None, false)
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        Box::pin(async move {
+            let (isolation_level, checked) = match (purpose, Engine::of(pool)?) {
+                // REPEATABLE READ locks the gaps between rows, which would hold up unrelated inserts.
+                (Purpose::Housekeeping, Engine::MySql) => {
+                    (Some(IsolationLevel::ReadCommitted), false)
+                }
+                // On MySQL no guard refuses a handler's COMMIT, so we must at least notice it.
+                (Purpose::Unguarded, _) | (Purpose::Guarded, Engine::MySql) => (None, true),
+                (Purpose::Guarded | Purpose::Housekeeping, Engine::Postgres | Engine::Sqlite) => {
+                    (None, false)
+                }
+            };
+            options.isolation_level = options.isolation_level.or(isolation_level);
+            // The transaction keeps its scope's schema, even in a task that is outside the scope.
+            let config = Config { schema: config.schema.resolved(), ..config.clone() };
+            let runs_user_code = matches!(purpose, Purpose::Guarded | Purpose::Unguarded);
+            if runs_user_code {
+                config.schema.require_scope()?;
             }
-        };
-        options.isolation_level = options.isolation_level.or(isolation_level);
-        // The transaction keeps its scope's schema, even in a task that is outside the scope.
-        let config = Config { schema: config.schema.resolved(), ..config.clone() };
-        let runs_user_code = matches!(purpose, Purpose::Guarded | Purpose::Unguarded);
-        if runs_user_code {
-            config.schema.require_scope()?;
-        }
-        let watch = Watch::new(config);
-        let owned = Owned::begin(pool, options, &watch, spare).await?;
-        let tx = Tx::new(Owner::Onetime(Arc::new(owned)), watch);
-        let work = Self { ownership: Some(step(&tx)), tx, checked };
-        if let (true, Some(name)) = (runs_user_code, Schema::current().name()) {
-            search_only(&work.tx, name).await?;
-        }
-        if checked {
-            // Never rolled back to: releasing it is the one test that all engines have.
-            let savepoint = unprepared("SAVEPOINT onetime_still_open".into());
-            work.tx.watched(Patience::Deadline, savepoint).await?;
-        }
-        Ok(work)
+            let watch = Watch::new(config);
+            let owned = Owned::begin(pool, options, &watch, spare).await?;
+            let tx = Tx::new(Owner::Onetime(Arc::new(owned)), watch);
+            let work = Self { ownership: Some(step(&tx)), tx, checked };
+            if let (true, Some(name)) = (runs_user_code, Schema::current().name()) {
+                search_only(&work.tx, name).await?;
+            }
+            if checked {
+                // Never rolled back to: releasing it is the one test that all engines have.
+                let savepoint = unprepared("SAVEPOINT onetime_still_open".into());
+                work.tx.watched(Patience::Deadline, savepoint).await?;
+            }
+            Ok(work)
+        })
     }
 }
 
@@ -198,15 +203,17 @@ impl<'t> Work<'t> {
 
     /// Ends the work without committing. Once this returns, its locks are free for a retry, unless
     /// the database took over half a second: the rollback then goes on in a task.
-    pub(super) async fn abort(self) {
-        if self.ownership.is_none() {
-            self.settle_with_host().await;
-            return self.abandon_hosts_transaction().await;
-        }
-        let Ok(tx) = detach(&self.tx) else { return };
-        drop(self);
-        let rolled_back = finish_if_dropped(Box::pin(roll_back(tx)), |rest| rest);
-        _ = tokio::time::timeout(ROLLBACK_GRACE, rolled_back).await;
+    pub(super) fn abort(self) -> BoxFuture<'t, ()> {
+        Box::pin(async move {
+            if self.ownership.is_none() {
+                self.settle_with_host().await;
+                return self.abandon_hosts_transaction().await;
+            }
+            let Ok(tx) = detach(&self.tx) else { return };
+            drop(self);
+            let rolled_back = finish_if_dropped(Box::pin(roll_back(tx)), |rest| rest);
+            _ = tokio::time::timeout(ROLLBACK_GRACE, rolled_back).await;
+        })
     }
 
     /// The error for a closing statement that did not find what the opening one wrote.
@@ -221,64 +228,75 @@ impl<'t> Work<'t> {
         }
     }
 
-    async fn check(&self) -> Result<(), Error> {
-        let deadline = Deadline::new(Engine::of(&self.tx)?, &self.tx.watch.config);
-        if self.ownership.is_none() {
-            self.settle_with_host().await;
-            let state = self.tx.watch.state();
-            return state.levels.poison().map_or(Ok(()), |why| Err(state.explain(why).into()));
-        }
-        // A handle that was kept could hold its turn for ever.
-        let turn = before(deadline.expiry(Patience::Deadline, None), self.tx.take_turn()).await;
-        drop(turn.ok_or_else(deadline::missed)??);
-        {
-            let state = self.tx.watch.state();
-            if state.levels.open_children().next().is_some() {
-                return Err(state.explain(Obstacle::ChildIsOpen).into());
+    fn check(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            let deadline = Deadline::new(Engine::of(&self.tx)?, &self.tx.watch.config);
+            if self.ownership.is_none() {
+                self.settle_with_host().await;
+                let state = self.tx.watch.state();
+                return state.levels.poison().map_or(Ok(()), |why| Err(state.explain(why).into()));
             }
-        }
-        if self.tx.watch.state().has_marked_postponed {
-            let mark = "SELECT 1 WHERE current_setting('onetime.postponed', true) = 'sent'";
-            if self.tx.watched(Patience::Deadline, unprepared(mark.into())).await?.rows_affected()
-                == 0
+            // A handle that was kept could hold its turn for ever.
+            let turn = before(deadline.expiry(Patience::Deadline, None), self.tx.take_turn()).await;
+            drop(turn.ok_or_else(deadline::missed)??);
             {
-                let detail =
-                    "a rollback through SeaORM's own handle has undone a message or a record";
-                return Err(Error::new(ErrorKind::TransactionAborted, detail));
+                let state = self.tx.watch.state();
+                if state.levels.open_children().next().is_some() {
+                    return Err(state.explain(Obstacle::ChildIsOpen).into());
+                }
             }
-        }
-        if self.checked {
-            let release = unprepared("RELEASE SAVEPOINT onetime_still_open".into());
-            let released = self.tx.watched(Patience::Deadline, release).await;
-            released.map_err(|cause| match Error::from(cause) {
-                error if error.kind() == ErrorKind::Database => Error::lost().with_source(error),
-                error => error,
-            })?;
-        }
-        Ok(())
+            if self.tx.watch.state().has_marked_postponed {
+                let mark = "SELECT 1 WHERE current_setting('onetime.postponed', true) = 'sent'";
+                if self
+                    .tx
+                    .watched(Patience::Deadline, unprepared(mark.into()))
+                    .await?
+                    .rows_affected()
+                    == 0
+                {
+                    let detail =
+                        "a rollback through SeaORM's own handle has undone a message or a record";
+                    return Err(Error::new(ErrorKind::TransactionAborted, detail));
+                }
+            }
+            if self.checked {
+                let release = unprepared("RELEASE SAVEPOINT onetime_still_open".into());
+                let released = self.tx.watched(Patience::Deadline, release).await;
+                released.map_err(|cause| match Error::from(cause) {
+                    error if error.kind() == ErrorKind::Database => {
+                        Error::lost().with_source(error)
+                    }
+                    error => error,
+                })?;
+            }
+            Ok(())
+        })
     }
 
-    async fn commit(self, begins_next: bool) -> Result<Option<Owned>, Error> {
-        if self.ownership.is_none() {
-            return Ok(None);
-        }
-        if matches!(&self.tx.owner, Owner::Onetime(shared) if Arc::strong_count(shared) > 1) {
-            self.abort().await;
-            let detail = "the handler kept its transaction after it returned";
-            return Err(Error::new(ErrorKind::TransactionAborted, detail));
-        }
-        let Self { ownership, tx: Tx { owner: Owner::Onetime(shared), watch, .. }, .. } = self
-        else {
-            return Err(Error::lost());
-        };
-        let owned = Arc::into_inner(shared).ok_or_else(Error::lost)?;
-        // With the last handle gone, nothing can change after this look.
-        let is_whole = |state: &Knowledge| state.levels.is_settled() && state.postponed.is_empty();
-        if !is_whole(&watch.state()) {
-            return Err(Error::lost());
-        }
-        ownership.into_iter().for_each(Step::finish);
-        owned.into_session().commit(begins_next).await
+    fn commit(self, begins_next: bool) -> BoxFuture<'t, Result<Option<Owned>, Error>> {
+        Box::pin(async move {
+            if self.ownership.is_none() {
+                return Ok(None);
+            }
+            if matches!(&self.tx.owner, Owner::Onetime(shared) if Arc::strong_count(shared) > 1) {
+                self.abort().await;
+                let detail = "the handler kept its transaction after it returned";
+                return Err(Error::new(ErrorKind::TransactionAborted, detail));
+            }
+            let Self { ownership, tx: Tx { owner: Owner::Onetime(shared), watch, .. }, .. } = self
+            else {
+                return Err(Error::lost());
+            };
+            let owned = Arc::into_inner(shared).ok_or_else(Error::lost)?;
+            // With the last handle gone, nothing can change after this look.
+            let is_whole =
+                |state: &Knowledge| state.levels.is_settled() && state.postponed.is_empty();
+            if !is_whole(&watch.state()) {
+                return Err(Error::lost());
+            }
+            ownership.into_iter().for_each(Step::finish);
+            owned.into_session().commit(begins_next).await
+        })
     }
 
     /// The host commits without us, so a dropped child's rollback must go out before we return.
