@@ -340,6 +340,12 @@ impl TestDb {
         .await
     }
 
+    /// How many of this database's sessions on MySQL or MariaDB meet the condition.
+    pub async fn sessions(&self, condition: &str) -> i64 {
+        let table = sessions_table(&self.db).await;
+        self.count(&format!("{table} WHERE db = DATABASE() AND {condition}")).await
+    }
+
     pub async fn is_mariadb(&self) -> bool {
         self.is_mysql() && is_mariadb(&self.db).await
     }

@@ -185,10 +185,8 @@ async fn a_long_transaction_delays_the_migration_and_no_writer(t: &TestDb) {
     long.execute_unprepared("SELECT COUNT(*) FROM onetime_claims").await.unwrap();
     let migrator = Migrator::new();
     let (migrated, ()) = tokio::join!(migrator.up(&t.db), async {
-        let waits =
-            "information_schema.processlist WHERE db = DATABASE() AND state LIKE '%metadata lock'";
         until("the migration waits", async || match t.is_mysql() {
-            true => t.count(waits).await > 0,
+            true => t.sessions("state LIKE '%metadata lock'").await > 0,
             false => t.blocked_sessions().await > 0,
         })
         .await;
