@@ -16,6 +16,7 @@ use crate::{
 };
 
 const BATCH_ROWS: u32 = 1000;
+const RIVAL_BUILD: &str = "another replica is building the same index";
 /// How a part is tried again when a long transaction holds its table: for about ten minutes.
 const RETRIES: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_jitter().with_max_times(300);
@@ -116,6 +117,9 @@ impl Applier<'_> {
             (Part::Change(Change::Fill(backfill)), _) => self.fill(pool, backfill).await,
             (Part::Change(Change::NumberQueues), _) => self.number_queues(pool).await,
             (Part::Change(Change::AddIndex(table, index)), Engine::Postgres) => {
+                if structure::is_distributed(pool, self.schema, table).await? {
+                    return self.index_on_workers(pool, table, index).await;
+                }
                 self.index_concurrently(pool, table, index).await
             }
             _ => {
@@ -199,6 +203,29 @@ impl Applier<'_> {
         }))
     }
 
+    /// While Citus's workers build an index, the coordinator reports no progress, so another replica would
+    /// drop the index as abandoned. The build's statement still shows that it is running.
+    async fn index_on_workers(
+        &self,
+        pool: &DatabaseConnection,
+        table: &str,
+        index: &Index,
+    ) -> Result<(), Error> {
+        let running = "SELECT COUNT(*) FROM pg_stat_activity \
+             WHERE datname = current_database() AND state = 'active' AND query = ?";
+        let build = Sql::new(self.schema, index.create(table, "CONCURRENTLY")).build_for(pool)?.sql;
+        while Sql::new(self.schema, running).bind(&build).number(pool).await? > 0 {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        match self.index_concurrently(pool, table, index).await {
+            // Two builds that start together meet in the catalogue, which Citus reports as an internal error.
+            Err(error) if error.to_string().contains("SQLSTATE XX000") => {
+                Err(Error::new(ErrorKind::Conflict, RIVAL_BUILD).with_source(error))
+            }
+            built => built,
+        }
+    }
+
     /// A build goes on in the server after its client is killed, and one that fails leaves an invalid
     /// index behind. So this waits for any that is running, and starts afresh after one that failed.
     async fn index_concurrently(
@@ -241,7 +268,7 @@ impl Applier<'_> {
         match execute(pool, self.schema, vec![index.create(table, "CONCURRENTLY")]).await {
             Ok(()) if self.is_built(pool, table, index).await? => Ok(()),
             Err(error) if !error.is_unique_violation() => Err(error),
-            _ => Err(Error::new(ErrorKind::Conflict, "another replica is building the same index")),
+            _ => Err(Error::new(ErrorKind::Conflict, RIVAL_BUILD)),
         }
     }
 
