@@ -204,7 +204,7 @@ impl Applier<'_> {
     }
 
     /// While Citus's workers build an index, the coordinator reports no progress, so another replica would
-    /// drop the index as abandoned. The build's statement still shows that it is running.
+    /// drop the index as abandoned. So this first waits until no session is running the same `CREATE INDEX`.
     async fn index_on_workers(
         &self,
         pool: &DatabaseConnection,
@@ -218,7 +218,7 @@ impl Applier<'_> {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         match self.index_concurrently(pool, table, index).await {
-            // Two builds that start together meet in the catalogue, which Citus reports as an internal error.
+            // Two builds that start together change the same catalogue rows, and one fails with an internal error.
             Err(error) if error.to_string().contains("SQLSTATE XX000") => {
                 Err(Error::new(ErrorKind::Conflict, RIVAL_BUILD).with_source(error))
             }

@@ -215,7 +215,7 @@ impl<G: OrderGateway, L: OrderLedger> Orders<G, L> {
         order.at < self.not_before || order.at.elapsed().is_ok_and(|age| age >= self.window)
     }
 
-    /// The money may have come only now, and the provider will not send the event again.
+    /// An old order may have been paid only now, as by a bank debit. Unreported, it might never be fulfilled.
     async fn leave_to_operator(&self, db: &impl Db, order: &Order) -> Result<(), Error> {
         let id = id_from(["onetime.order", self.name, &order.id]);
         let detail =

@@ -1,7 +1,7 @@
 //! Transactions: the one place that begins, commits and rolls back, and that keeps deadlines.
 //!
-//! The functions that every call ends in return a `BoxFuture`. Otherwise their nesting would count against
-//! the compiler's recursion limit in the host's crate, and a few nested calls would not compile.
+//! The functions that begin, send and finish return a `BoxFuture`, which hides the futures inside them from
+//! the compiler. Those would count against the host crate's recursion limit, and a few nested calls would exceed it.
 
 pub(crate) mod db;
 pub(crate) mod deadline;
